@@ -1,0 +1,1 @@
+"""Demonstrations, history windows and one reader per format."""

@@ -1,0 +1,1 @@
+"""Environments, their experts, roll-outs and scoring."""

@@ -1,0 +1,1 @@
+"""From an experiment file to trials, Tune, MLflow and results.csv."""

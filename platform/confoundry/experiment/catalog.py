@@ -1,0 +1,32 @@
+"""Methods by name."""
+
+from typing import Any
+
+from confoundry.errors import ConfoundryError
+from confoundry.imitation.methods import OFFLINE_METHODS
+from confoundry.method import Method
+from confoundry.registry import Registry
+
+METHODS = Registry(
+    "method",
+    {
+        **OFFLINE_METHODS.built_in,
+        "expert": "confoundry.experiment.references:Expert",
+        "oracle": "confoundry.experiment.references:Oracle",
+        "random": "confoundry.experiment.references:Random",
+        "zero": "confoundry.experiment.references:Zero",
+        "ppo": "confoundry.online.methods:Ppo",
+        "ppo-demos": "confoundry.online.methods:PpoDemos",
+        "ppo-cts": "confoundry.online.methods:PpoCts",
+        "ppo-imitation": "confoundry.online.methods:PpoImitation",
+        "follow-the-leader": "confoundry.tabular.methods:FollowTheLeader",
+        "ambiguity-set": "confoundry.tabular.methods:AmbiguitySet",
+    },
+)
+
+
+def get_method(name: str, /, **options: Any) -> Method:
+    found = METHODS.load(name)
+    if not (isinstance(found, type) and issubclass(found, Method)):
+        raise ConfoundryError(f"'{name}' must be a subclass of confoundry.Method.")
+    return found.parse(options, f"the method '{name}'")

@@ -1,0 +1,1 @@
+"""Offline imitation with the history as an instrument."""

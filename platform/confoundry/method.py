@@ -1,0 +1,85 @@
+"""What a method is given, and what it returns."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
+
+from confoundry.options import Options
+
+if TYPE_CHECKING:
+    from confoundry.data.demonstrations import Demonstrations
+    from confoundry.envs.environment import Environment
+    from confoundry.envs.rollout import Actor
+    from confoundry.policy.policy import Policy
+
+Log = Callable[[int, Mapping[str, float]], None]
+"""Takes a step and the learning curves' values at it. Steps must rise."""
+
+
+def discard(*_: object) -> None:
+    """Stands in for a log or a checkpoint store that nobody reads."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """One trial's inputs.
+
+    Attributes:
+        environment: None when the experiment has only a log.
+        demonstrations: None unless the method `uses_demonstrations`.
+        checkpoint: what an interrupted attempt last gave to `save_checkpoint`.
+        demonstration_seed: the seed that recorded the demonstrations; None if they are a file's.
+    """
+
+    environment: Environment | None
+    demonstrations: Demonstrations | None
+    seed: int
+    log: Log = discard
+    save_checkpoint: Callable[[bytes], None] = discard
+    checkpoint: bytes | None = None
+    demonstration_seed: int | None = None
+
+
+@dataclass(frozen=True)
+class Learned:
+    """One trial's outputs.
+
+    Attributes:
+        policy: scored by roll-outs, and saved if it is a `Policy`.
+        metrics: more columns of results.csv. A `score` here is exact, and replaces roll-outs.
+        files: saved beside the policy, by name. The report shows the PNG ones.
+        cpu_seconds: the cost of learning, where this process's own clock would be wrong.
+    """
+
+    policy: Policy | Actor | None
+    metrics: Mapping[str, float | str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    cpu_seconds: float | None = None
+
+
+class Method(Options):
+    """A way to get a policy; the fields are its options in an experiment file.
+
+    Keep torch and Ray out of the defining module's top level: validation imports it.
+    """
+
+    uses_demonstrations: ClassVar[bool] = True
+    needs_environment: ClassVar[bool] = True
+    is_reference: ClassVar[bool] = False
+
+    def check(self, environment: Environment) -> None:
+        """Raise `ConfoundryError` before any compute if this method does not fit `environment`."""
+
+    def resources(self) -> list[dict[str, float]]:
+        """Ray bundles: the trial's own, then one for each actor that it starts."""
+        return [{"CPU": 1}]
+
+    def total_steps(self) -> int | None:
+        """The last step that `learn` will log, if known: it sharpens the estimate of time left."""
+        return None
+
+    @abstractmethod
+    def learn(self, task: Task) -> Learned: ...

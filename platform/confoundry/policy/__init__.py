@@ -1,0 +1,1 @@
+"""The saved-policy format, acting and export."""

@@ -1,0 +1,1 @@
+"""From results to statistics, figures and HTML."""

@@ -1,0 +1,1 @@
+"""Exact contextual MDPs and the algorithms that need exact frequencies."""
