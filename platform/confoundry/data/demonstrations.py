@@ -9,6 +9,9 @@ import numpy as np
 
 from confoundry.errors import ConfoundryError
 
+STEP_ARRAYS = ("observations", "actions", "rewards", "steps")
+EPISODE_ARRAYS = ("lengths", "terminated", "truncated", "final_observations", "episode_ids")
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Demonstrations:
@@ -26,6 +29,8 @@ class Demonstrations:
         final_observations: (E, D) the observation after the last action, where logged.
         episode_ids: (E,) the log's own name for each episode.
         steps: (N,) the log's own step or timestamp for each row.
+        episode_column: the table column that named the episodes, if one did.
+        step_column: the table column that ordered the steps, if one did.
         source: the file, for messages.
         notices: what the reader mended or assumed.
     """
@@ -45,6 +50,8 @@ class Demonstrations:
     steps: np.ndarray | None = None
     source: str = "the demonstrations"
     notices: tuple[str, ...] = ()
+    episode_column: str | None = None
+    step_column: str | None = None
 
     def __post_init__(self) -> None:
         def put(name: str, value: Any) -> None:
@@ -53,13 +60,17 @@ class Demonstrations:
         put("lengths", np.asarray(self.lengths, dtype=np.int64))
         if not self.lengths.size or self.lengths.min() < 1:
             raise ConfoundryError(f"{self.source}: every episode needs at least one step.")
-        for name in ("observations", "actions", "rewards"):
-            rows = getattr(self, name)
-            if rows is not None and len(rows) != len(self):
-                raise ConfoundryError(
-                    f"{self.source}: the episodes have {len(self)} steps in all, "
-                    f"but there are {len(rows)} rows of {name}."
-                )
+        for names, count, unit in (
+            (STEP_ARRAYS, len(self), "steps"),
+            (EPISODE_ARRAYS, len(self.lengths), "episodes"),
+        ):
+            for name in names:
+                rows = getattr(self, name)
+                if rows is not None and len(rows) != count:
+                    raise ConfoundryError(
+                        f"{self.source}: there are {count} {unit} in all, "
+                        f"but {len(rows)} rows of {name}."
+                    )
         put("observations", np.asarray(self.observations, np.float64).reshape(len(self), -1))
         if self.action_labels is None:
             put("actions", np.asarray(self.actions, np.float64).reshape(len(self), -1))
@@ -112,13 +123,17 @@ class Demonstrations:
         """(N,) each row's position in its episode, from 0."""
         return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
 
+    @property
+    def logged_actions(self) -> np.ndarray:
+        """(N, A) the actions as the log spells them: labels, not their indices."""
+        if self.action_labels is None:
+            return self.actions
+        return np.asarray(self.action_labels)[self.actions, None]
+
     def select(self, episodes: Sequence[int] | np.ndarray) -> Self:
         """The given episodes, in the log's order."""
         kept = np.isin(np.arange(len(self.lengths)), episodes)
-        masks = dict.fromkeys(
-            ("observations", "actions", "rewards", "steps"), kept[self.episode_of_row]
-        ) | dict.fromkeys(
-            ("lengths", "terminated", "truncated", "final_observations", "episode_ids"), kept
-        )
+        masks = dict.fromkeys(STEP_ARRAYS, kept[self.episode_of_row])
+        masks |= dict.fromkeys(EPISODE_ARRAYS, kept)
         present = {name: mask for name, mask in masks.items() if getattr(self, name) is not None}
         return replace(self, **{name: getattr(self, name)[mask] for name, mask in present.items()})

@@ -1,0 +1,133 @@
+"""The commands that work on logs and saved policies."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+DataArgument = Annotated[
+    Path, typer.Argument(help="A log: CSV, Parquet, npz, HDF5, JSON Lines or a dataset's folder.")
+]
+PolicyArgument = Annotated[Path, typer.Argument(help="The folder of a saved policy.")]
+EpisodeOption = Annotated[
+    str | None, typer.Option("--episode", help="The episode column.", show_default="episode")
+]
+StepOption = Annotated[
+    str | None,
+    typer.Option("--step", help="The column of step numbers or timestamps.", show_default="step"),
+]
+ObsOption = Annotated[
+    str | None,
+    typer.Option("--obs", help="The observation columns, comma-separated.", show_default="obs*"),
+]
+ActionOption = Annotated[
+    str | None,
+    typer.Option("--action", help="The action columns, comma-separated.", show_default="action*"),
+]
+DiscreteOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--discrete/--continuous",
+        help="Whether actions are choices or quantities.",
+        show_default="decided from the data",
+    ),
+]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+
+
+def inspect(
+    data: DataArgument,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    episode: EpisodeOption = None,
+    step: StepOption = None,
+    obs: ObsOption = None,
+    action: ActionOption = None,
+    discrete: DiscreteOption = None,
+) -> None:
+    """Show how a log is understood: episodes, columns, ranges and problems."""
+    from confoundry.data.load import load_demonstrations
+    from confoundry.data.summary import describe, summarize
+
+    summary = summarize(
+        load_demonstrations(
+            data, episode=episode, step=step, obs=obs, action=action, discrete=discrete
+        )
+    )
+    typer.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
+
+
+def predict(
+    policy: PolicyArgument,
+    data: DataArgument,
+    out: Annotated[Path, typer.Option(help="The .csv, .tsv or .parquet file to write.")],
+    episode: EpisodeOption = None,
+    step: StepOption = None,
+    obs: Annotated[
+        str | None,
+        typer.Option(
+            help="The log's names for the policy's observations, in the policy's order.",
+            show_default="the policy's own",
+        ),
+    ] = None,
+    force: ForceOption = False,
+) -> None:
+    """Write the policy's action for each step of a log."""
+    from confoundry.policy.prediction import predict_to_file
+
+    log = predict_to_file(policy, data, out, episode=episode, step=step, obs=obs, overwrite=force)
+    _print_notices(log.notices)
+    typer.echo(f"Wrote {len(log):,} actions to {out}")
+
+
+def convert(
+    data: DataArgument,
+    out: Annotated[
+        Path,
+        typer.Option(help="A .npz, .csv, .tsv or .parquet file. With no suffix, a Minari dataset."),
+    ],
+    episode: EpisodeOption = None,
+    step: StepOption = None,
+    obs: ObsOption = None,
+    action: ActionOption = None,
+    discrete: DiscreteOption = None,
+    force: ForceOption = False,
+) -> None:
+    """Save a log in another format."""
+    from confoundry.data.load import load_demonstrations
+    from confoundry.data.save import check_not_input, save_demonstrations
+
+    check_not_input(out, data)
+    demos = load_demonstrations(
+        data, episode=episode, step=step, obs=obs, action=action, discrete=discrete
+    )
+    save_demonstrations(demos, out, overwrite=force)
+    _print_notices(demos.notices)
+    typer.echo(f"Wrote {len(demos.lengths):,} episodes, {len(demos):,} steps, to {out}")
+
+
+def export(
+    policy: PolicyArgument,
+    onnx: Annotated[Path | None, typer.Option(help="Write an ONNX file.")] = None,
+    mlflow: Annotated[Path | None, typer.Option(help="Write an MLflow model's folder.")] = None,
+    force: ForceOption = False,
+) -> None:
+    """Export a policy to ONNX, or as an MLflow model."""
+    if onnx is None and mlflow is None:
+        raise typer.BadParameter("Pass --onnx FILE, --mlflow DIR or both.")
+    from confoundry.data.save import check_not_input
+    from confoundry.experiment.mlflow_model import export_mlflow
+    from confoundry.policy.onnx_export import export_onnx
+    from confoundry.policy.policy import load_policy
+
+    loaded = load_policy(policy)
+    for out, write in ((onnx, export_onnx), (mlflow, export_mlflow)):
+        if out is not None:
+            check_not_input(out, policy)
+            write(loaded, out, overwrite=force)
+            typer.echo(f"Wrote {out}")
+
+
+def _print_notices(notices: tuple[str, ...]) -> None:
+    for notice in notices:
+        typer.echo(f"Note: {notice}", err=True)

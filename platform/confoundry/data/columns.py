@@ -1,0 +1,149 @@
+"""Which columns a reader is asked for, and how their names are matched."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from confoundry.errors import ConfoundryError, suggest
+
+Names = str | Sequence[str] | None
+
+# In order of preference: a table with both `step` and `timestamp` is ordered by `step`.
+EPISODE_NAMES = (
+    *("episode", "episode_id", "episode_index", "episode_number", "eps_id", "ep"),
+    *("trajectory", "trajectory_id", "traj_id"),
+)
+STEP_NAMES = (
+    *("step", "step_id", "step_index", "frame_index", "timestep", "time_step", "t"),
+    *("timestamp", "datetime", "time", "date"),
+)
+SHOWN_NAMES = 20
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The user's choices. None and () stand for the defaults."""
+
+    episode: str | None = None
+    step: str | None = None
+    obs: tuple[str, ...] = ()
+    action: tuple[str, ...] = ()
+    discrete: bool | None = None
+    with_actions: bool = True
+    """False when only the observations matter, so that actions may be absent or blank."""
+    usual_episode: str | None = None
+    """Tried before the default names, like `usual_step`, and no fault if it is absent."""
+    usual_step: str | None = None
+
+    @property
+    def episode_names(self) -> list[str]:
+        return _candidates(self.episode, self.usual_episode, EPISODE_NAMES)
+
+    @property
+    def step_names(self) -> list[str]:
+        return _candidates(self.step, self.usual_step, STEP_NAMES)
+
+    def count_wanted(self, cells: Sequence[str]) -> int:
+        """How many of `cells` name a column that is asked for; a header has the most."""
+        wanted = [*self.episode_names, *self.step_names]
+        wanted += map(name_key, (*(self.obs or ["obs*"]), *(self.action or ["action*"])))
+        exact, patterns = set(wanted), [name for name in wanted if "*" in name]
+        return sum(
+            key in exact or any(_fits(key, pattern) for pattern in patterns)
+            for key in set(map(name_key, cells))
+        )
+
+
+def _candidates(given: str | None, usual: str | None, defaults: Sequence[str]) -> list[str]:
+    return [name_key(name) for name in ([given] if given else [usual, *defaults]) if name]
+
+
+def split_names(names: Names) -> tuple[str, ...]:
+    parts = names.split(",") if isinstance(names, str) else () if names is None else names
+    return tuple(name for part in parts if (name := str(part).strip()))
+
+
+def name_key(name: str) -> str:
+    """The same for ` Obs 1`, `OBS-1` and `obs_1`."""
+    return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().casefold())
+
+
+def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
+    """Sorts `obs_2` before `obs_10`."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    digits = [(len(p.lstrip("0")), p.lstrip("0")) if i % 2 else (0, p) for i, p in enumerate(parts)]
+    return digits, name
+
+
+def listing(names: Sequence[str]) -> str:
+    rest = len(names) - SHOWN_NAMES
+    shown = ", ".join(name[:60] for name in names[:SHOWN_NAMES])
+    return shown + (f" and {rest} more" if rest > 0 else "")
+
+
+def _fits(key: str, pattern: str) -> bool:
+    # Only * is a wildcard: brackets are common in names such as `speed [m/s]`.
+    return fnmatchcase(key, re.sub(r"([\[?])", r"[\1]", pattern))
+
+
+class Header:
+    """Hands out a file's columns by name, each at most once."""
+
+    def __init__(self, source: str, names: Sequence[str]) -> None:
+        self.source, self.names = source, list(names)
+        self._positions: dict[str, list[int]] = {}
+        for position, name in enumerate(names):
+            self._positions.setdefault(name_key(name), []).append(position)
+        self._taken: set[str] = set()
+
+    def take_first(self, candidates: Sequence[str]) -> int | None:
+        """The position of the first of `candidates` that is there and still free."""
+        free = (key for key in candidates if key in self._positions and key not in self._taken)
+        return next((self._take(key) for key in free), None)
+
+    def take(self, wanted: Sequence[str], option: str) -> dict[str, int]:
+        """Positions by name. A pattern's matches are sorted, so the file's order has no effect."""
+        found = {}
+        for name in wanted:
+            key = name_key(name)
+            if key in self._positions:
+                found[name] = self._take(key)
+                continue
+            keys = [
+                other
+                for other in self._positions
+                if other not in self._taken
+                # A column of lists, `state`, has become `state_0`, `state_1` and so on.
+                and (_fits(other, key) or re.fullmatch(rf"{re.escape(key)}_\d+", other))
+            ]
+            if not keys:
+                raise self._absent(name, option)
+            found |= {other: self._take(other) for other in sorted(keys, key=natural_key)}
+        return found
+
+    def unused(self) -> list[str]:
+        return [name for name in self.names if name and name_key(name) not in self._taken]
+
+    def _take(self, key: str) -> int:
+        first, *others = self._positions[key]
+        if others:
+            raise ConfoundryError(
+                f"{self.source}: columns {first + 1} and {others[0] + 1} are both called "
+                f"'{self.names[first]}'. Rename or remove one."
+            )
+        if key in self._taken:
+            raise ConfoundryError(
+                f"{self.source}: column '{self.names[first]}' is named twice among --episode, "
+                "--step, --obs and --action. Give it one role."
+            )
+        self._taken.add(key)
+        return first
+
+    def _absent(self, name: str, option: str) -> ConfoundryError:
+        hint = suggest(name, self.unused())
+        hint = f" {hint}" if hint.startswith("Did") and "*" not in name else ""
+        return ConfoundryError(
+            f"{self.source} has no column '{name}'.{hint} Its columns are: "
+            f"{listing([name for name in self.names if name])}. Name the right one with {option}."
+        )

@@ -1,0 +1,42 @@
+"""Confoundry's own file: an .npz archive of plain arrays and a JSON description."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from confoundry.data.demonstrations import EPISODE_ARRAYS, STEP_ARRAYS, Demonstrations
+from confoundry.errors import ConfoundryError
+
+DESCRIPTION_KEY = "confoundry"
+VERSION = 1
+_ARRAYS = (*STEP_ARRAYS, *EPISODE_ARRAYS, "action_bounds")
+_DESCRIBED = ("observation_names", "action_names", "action_labels", "episode_column", "step_column")
+
+
+def write_native(demos: Demonstrations, path: Path) -> None:
+    description = {"version": VERSION} | {name: getattr(demos, name) for name in _DESCRIBED}
+    arrays: dict[str, Any] = {DESCRIPTION_KEY: json.dumps(description, default=np.generic.item)}
+    for name in _ARRAYS:
+        if getattr(demos, name) is not None:
+            array = np.asarray(getattr(demos, name))
+            # NumPy would pickle Python strings.
+            arrays[name] = np.array(array.tolist(), str) if array.dtype.kind in "OT" else array
+    with path.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def read_native(source: str, arrays: Mapping[str, np.ndarray]) -> Demonstrations:
+    description = json.loads(str(arrays[DESCRIPTION_KEY]))
+    if description["version"] != VERSION:
+        raise ConfoundryError(
+            f"{source} is in version {description['version']} of the format, and this release "
+            f"reads version {VERSION}. Upgrade Confoundry."
+        )
+    fields: dict[str, Any] = {name: arrays[name] for name in _ARRAYS if name in arrays}
+    for name in _DESCRIBED:
+        value = description[name]
+        fields[name] = tuple(value) if isinstance(value, list) else value
+    return Demonstrations(**fields, source=source)
