@@ -1,0 +1,1 @@
+"""Our own MuJoCo models of the four tasks."""

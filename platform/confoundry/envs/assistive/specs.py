@@ -1,0 +1,118 @@
+"""The options of the four assistive tasks. Importing this loads no simulator."""
+
+import pkgutil
+from functools import cached_property
+from typing import ClassVar, Literal, Self
+
+import gymnasium as gym
+import numpy as np
+from pydantic import Field, model_validator
+
+from confoundry.envs.assistive.context import CONTEXT_NAMES, Patient, Population, ShiftedPopulation
+from confoundry.envs.assistive.upstream.locate import find_copy
+from confoundry.envs.environment import Environment
+
+JOINTS = 7
+
+
+class Assistive(Environment):
+    """A 7-joint arm helps a patient for 200 steps of 0.1 s."""
+
+    has_expert: ClassVar[bool] = True
+    task: ClassVar[str]
+    state_size: ClassVar[int]
+    """The observation entries before the context."""
+
+    beta: float = Field(0.0, ge=0, le=1)
+    """The probability that a patient on the shifted side comes from `shifted_patients`."""
+    shift: Literal["demonstrations", "learner"] = "demonstrations"
+    """The side that `beta` shifts. The other side meets only `patients`."""
+    patients: Population = Population()
+    shifted_patients: ShiftedPopulation = ShiftedPopulation()
+    reward: Literal["sparse", "dense"] = "sparse"
+    """`dense` adds minus the distance to the goal."""
+    backend: Literal["mujoco", "assistive-gym"] = "mujoco"
+    robot: Literal["jaco", "pr2"] | None = None
+    """Assistive Gym's robot, by default the Jaco."""
+    path: str | None = None
+    """The folder of Assistive Gym; else `ASSISTIVE_GYM_PATH`, else the installed package."""
+
+    @model_validator(mode="after")
+    def _upstream_options_need_upstream(self) -> Self:
+        for key in ("robot", "path"):
+            if self.backend == "mujoco" and getattr(self, key) is not None:
+                raise ValueError(
+                    f"'{key}' is an option of Assistive Gym. "
+                    "Add `backend: assistive-gym`, or remove it."
+                )
+        return self
+
+    @property
+    def batch_limit(self) -> int:  # type: ignore[override]
+        # Each copy of Assistive Gym holds a physics server with its own meshes.
+        return 32 if self.backend == "mujoco" else 2
+
+    def make(self, render_mode: str | None = None) -> gym.Env:
+        where = f"builtin.{self.task}:{self.task.title()}Env"
+        if self.backend == "assistive-gym":
+            where = "upstream.env:UpstreamEnv"
+        return pkgutil.resolve_name(f"{__package__}.{where}")(self, render_mode)
+
+    def draw_patient(self, rng: np.random.Generator) -> Patient:
+        """A patient for the environment that `make` gives."""
+        shifted = rng.random() < self.beta and self.shift == "learner"
+        return (self.shifted_patients if shifted else self.patients).draw(rng)
+
+    def for_demonstrations(self) -> Self:
+        other_side = "learner" if self.shift == "demonstrations" else "demonstrations"
+        return self.model_copy(update={"shift": other_side, "reward": "dense"})
+
+    def without_noise(self) -> Self:
+        return self if self.shift == "learner" else self.model_copy(update={"beta": 0.0})
+
+    def context_indices(self) -> list[int]:
+        return list(range(self.state_size, self.state_size + len(CONTEXT_NAMES)))
+
+    def check(self) -> None:
+        if self.backend == "assistive-gym":
+            find_copy(self.path, self.task)
+
+    @cached_property
+    def spaces(self) -> tuple[gym.Space, gym.Space]:
+        return self.new_spaces()
+
+    def new_spaces(self) -> tuple[gym.Space, gym.Space]:
+        """Spaces for one copy: a space has a generator, so copies must not share one."""
+        size = self.state_size + len(CONTEXT_NAMES)
+        return (
+            gym.spaces.Box(-np.inf, np.inf, (size,), np.float32),
+            gym.spaces.Box(-1, 1, (JOINTS,), np.float32),
+        )
+
+
+class Feeding(Assistive):
+    """Bring a spoon with 8 pieces of food to a seated patient's mouth; 6 must be eaten."""
+
+    task: ClassVar[str] = "feeding"
+    state_size: ClassVar[int] = 25
+
+
+class Drinking(Assistive):
+    """Pour a cup with 64 drops of water into a seated patient's mouth; 48 must be swallowed."""
+
+    task: ClassVar[str] = "drinking"
+    state_size: ClassVar[int] = 25
+
+
+class Bathing(Assistive):
+    """Wipe 30% of the right arm of a patient who lies in bed."""
+
+    task: ClassVar[str] = "bathing"
+    state_size: ClassVar[int] = 24
+
+
+class Dressing(Assistive):
+    """Pull a sleeve 0.4 m up a seated patient's left arm."""
+
+    task: ClassVar[str] = "dressing"
+    state_size: ClassVar[int] = 24

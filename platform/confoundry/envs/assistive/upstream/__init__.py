@@ -1,0 +1,1 @@
+"""The adapter for a copy of Assistive Gym that the user brings."""
