@@ -20,8 +20,11 @@ class Registry:
         installed = entry_points(group=f"confoundry.{self.kind}s")
         return {**{point.name: point.value for point in installed}, **self.built_in}
 
+    def target(self, name: str) -> str:
+        return name if ":" in name else self.built_in.get(name) or self.targets().get(name, name)
+
     def load(self, name: str) -> Any:
-        target = self.built_in.get(name) or self.targets().get(name, name)
+        target = self.target(name)
         if ":" not in target:
             raise ConfoundryError(f"Unknown {self.kind} '{name}'. {suggest(name, self.targets())}")
         try:

@@ -134,14 +134,19 @@ def _reported(info: dict, key: str, done: np.ndarray, default: np.ndarray) -> np
 
 
 def record_demonstrations(
-    environment: Environment, episodes: int = 40, seed: int = 0, actor: Actor | None = None
+    environment: Environment,
+    episodes: int = 40,
+    seed: int = 0,
+    actor: Actor | None = None,
+    noise_free_labels: bool = False,
 ) -> Demonstrations:
     """The expert's log: noisy actions, no context, shifted contexts where the environment says."""
     source = environment.for_demonstrations()
     seed = stream_seed(seed, "demonstrations")
     recorded = roll_out(source, actor or expert_actor(source), episodes, seed)
     space = environment.spaces[1]
-    actions, labels, bounds = recorded.applied_actions, None, None
+    actions = recorded.chosen_actions if noise_free_labels else recorded.applied_actions
+    labels, bounds = None, None
     if isinstance(space, gym.spaces.Discrete):
         actions = actions - space.start
         labels = tuple(range(space.start, space.start + space.n))

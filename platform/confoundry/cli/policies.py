@@ -1,0 +1,135 @@
+"""Commands that fit, evaluate and record. Each imports what it needs, to keep `--help` quick."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from confoundry.cli import data
+from confoundry.cli.terminal import console, errors
+
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace what --out holds.")]
+EnvSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="An option of the environment, as in k=5."),
+]
+ENVIRONMENT_HELP = "A built-in name, a Gymnasium id, or module:factory."
+
+
+def _settings(assignments: list[str] | None, prefix: str) -> dict[str, Any]:
+    from confoundry.experiment.keys import parse_assignment
+
+    pairs = map(parse_assignment, assignments or ())
+    return {key.removeprefix(prefix): value for key, value in pairs}
+
+
+def fit(
+    log: Annotated[Path, typer.Argument(metavar="DATA", help="A log of demonstrations.")],
+    out: Annotated[Path, typer.Option(help="The folder to save the policy in.")],
+    method: Annotated[str, typer.Option(help="See `confoundry list`.")] = "auto",
+    k: Annotated[
+        int | None, typer.Option("--k", help="The noise horizon.", show_default="estimated")
+    ] = None,
+    seed: SeedOption = 0,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="An option of the method. Repeatable."),
+    ] = None,
+    episode: data.EpisodeOption = None,
+    step: data.StepOption = None,
+    obs: data.ObsOption = None,
+    action: data.ActionOption = None,
+    discrete: data.DiscreteOption = None,
+    as_json: JsonOption = False,
+    force: ForceOption = False,
+) -> None:
+    """Fit a policy to a log, and say whether plain cloning would have misled you."""
+    from confoundry.data.load import load_demonstrations
+    from confoundry.imitation.account import describe
+    from confoundry.imitation.fitting import fit
+    from confoundry.policy.policy import check_destination
+    from confoundry.report.fit_page import write_fit_report
+
+    check_destination(out, force)
+    options = _settings(settings, "method.") | ({} if k is None else {"k": k})
+    demonstrations = load_demonstrations(
+        log, episode=episode, step=step, obs=obs, action=action, discrete=discrete
+    )
+    with errors.status(f"Fitting {method}"):
+        policy = fit(demonstrations, method, seed=seed, **options)
+    policy.save(out, overwrite=force)
+    assert policy.diagnostics is not None
+    page = write_fit_report(policy.diagnostics, out)
+    if as_json:
+        print(json.dumps(policy.diagnostics, indent=2))
+        return
+    for warning in policy.diagnostics["warnings"]:
+        console.print(f"WARNING: {warning}", style="bold red")
+    for sentence in describe(policy.diagnostics):
+        console.print(sentence)
+    console.print(f"Policy: {out}\nReport: {page}")
+
+
+def evaluate(
+    policy: Annotated[Path, typer.Argument(help="A saved policy's folder.")],
+    env: Annotated[str, typer.Option(help=ENVIRONMENT_HELP)],
+    episodes: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    seed: SeedOption = 0,
+    settings: EnvSettings = None,
+    video: Annotated[Path | None, typer.Option(help="Film one episode: .mp4 or .gif.")] = None,
+    as_json: JsonOption = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace an existing video.")] = False,
+) -> None:
+    """Roll a policy out in an environment, and score it."""
+    from confoundry.envs.video import prepare_video, record_video
+
+    if video is not None:
+        prepare_video(video, force)
+    from confoundry.envs.catalog import get_environment
+    from confoundry.envs.scoring import as_actor, evaluate
+    from confoundry.policy.policy import load_policy
+
+    environment = get_environment(env, **_settings(settings, "env."))
+    loaded = load_policy(policy)
+    if video is not None:
+        record_video(environment, as_actor(loaded, environment), video, seed)
+    scores = evaluate(loaded, environment, episodes, seed)
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    for name, value in scores.items():
+        console.print(f"{name:<11}{value:.4g}")
+    console.print(f"over {episodes} episodes" + (f"; video: {video}" if video else ""))
+
+
+def demos(
+    env: Annotated[str, typer.Argument(help=ENVIRONMENT_HELP)],
+    out: Annotated[Path, typer.Option(help="A .npz, .csv or .parquet file.")],
+    episodes: Annotated[int, typer.Option(min=1, max=1_000_000)] = 40,
+    seed: SeedOption = 0,
+    settings: EnvSettings = None,
+    policy: Annotated[
+        Path | None, typer.Option(help="Record this saved policy instead of the expert.")
+    ] = None,
+    force: ForceOption = False,
+) -> None:
+    """Record an environment's expert, without the hidden context."""
+    from confoundry.data.save import check_destination, save_demonstrations
+    from confoundry.envs.catalog import get_environment
+    from confoundry.envs.rollout import record_demonstrations
+    from confoundry.envs.scoring import as_actor
+
+    check_destination(out, force)
+    environment = get_environment(env, **_settings(settings, "env."))
+    environment.check()
+    actor = None
+    if policy is not None:
+        from confoundry.policy.policy import load_policy
+
+        actor = as_actor(load_policy(policy), environment)
+    recorded = record_demonstrations(environment, episodes, seed, actor)
+    save_demonstrations(recorded, out, overwrite=force)
+    console.print(f"Wrote {episodes} episodes, {len(recorded):,} steps, to {out}.")

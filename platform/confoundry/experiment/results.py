@@ -1,0 +1,77 @@
+"""From the results folder to results.csv and the report."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from confoundry.experiment.folder import ResultsFolder
+from confoundry.files import write_atomically
+from confoundry.report.results import Results
+
+STANDARD_METRICS = ["score", "return", "mse", "success", "cpu_seconds"]
+
+
+def collect_results(folder: ResultsFolder) -> Results:
+    """The trials that have ended. Safe while a sweep is still writing."""
+    manifest = folder.manifest()
+    swept = list(manifest["experiment"]["sweep"])
+    rows, curves, pictures = [], {}, {}
+    for trial in manifest["trials"]:
+        if result := folder.result(trial["id"]):
+            rows.append(
+                {"method": trial["method"], "seed": trial["seed"], "status": result["status"]}
+                | {key: _cell(value) for key, value in trial["swept"].items()}
+                | result.get("metrics", {})
+                | {"trial": trial["id"], "error": result.get("error")}
+            )
+            if curve := folder.curve(trial["id"]):
+                curves[trial["id"]] = curve
+            for path in sorted(folder.trial_path(trial["id"]).glob("*.png")):
+                pictures[f"{path.stem}: {trial['name']}"] = path
+    first, last = ["method", *swept, "seed", "status", *STANDARD_METRICS], ["trial", "error"]
+    others = dict.fromkeys(name for row in rows for name in row if name not in first + last)
+    table = pd.DataFrame(rows, columns=[*first, *others, *last], dtype=object)
+    # Swept values stay objects, so that a 5 beside an empty cell does not become 5.0.
+    unswept = table.columns.difference(swept)
+    table[unswept] = table[unswept].infer_objects()
+    table[STANDARD_METRICS] = table[STANDARD_METRICS].astype(float)
+    settings = {trial["method"]: trial["settings"] for trial in reversed(manifest["trials"])}
+    return Results(
+        table=table,
+        swept=swept,
+        references={trial["method"] for trial in manifest["trials"] if trial["reference"]},
+        planned=len(manifest["trials"]),
+        curves=curves,
+        pictures=pictures,
+        experiment=_resolved(manifest["experiment"], dict(reversed(settings.items()))),
+    )
+
+
+def write_table(results: Results, folder: Path) -> None:
+    def as_text(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{cell}" if is_formula else cell
+
+    table = results.table.copy()
+    for name in table.select_dtypes(exclude="number"):
+        table[name] = pd.Series([as_text(cell) for cell in table[name]], dtype=object)
+    write_atomically(folder / "results.csv", table.to_csv(index=False))
+
+
+def _cell(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, list | dict | None) else value
+
+
+def _resolved(experiment: dict[str, Any], settings: dict[str, dict]) -> dict[str, Any]:
+    """The experiment with every default written out. Swept keys show their first value."""
+    first = next(iter(settings.values()))
+    methods = [
+        entry["method"] | ({} if label == entry["method"]["name"] else {"label": label})
+        for label, entry in settings.items()
+    ]
+    demos = {key: value for key, value in experiment["demos"].items() if value is not None}
+    if "path" in demos:
+        del demos["episodes"]
+    return experiment | {"env": first["env"] or None, "demos": demos, "methods": methods}

@@ -1,0 +1,137 @@
+"""The one training loop."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from confoundry.errors import ConfoundryError
+from confoundry.imitation.methods import NetworkMethod
+from confoundry.imitation.problem import CHUNK_ROWS, Problem
+from confoundry.method import Log, discard
+from confoundry.policy.network import Networks
+
+USUAL_ROWS, USUAL_EPOCHS, MAX_ROUNDS = 17_500, 40, 200
+WIDE_FROM_ENTRIES = 10
+
+Batch = Callable[[np.ndarray], Sequence[Tensor]]
+"""From row numbers to the tensors that a loss takes, a row each."""
+
+
+class _AdamW:
+    """torch's fused update without `torch.optim.AdamW`, whose first use imports for a second."""
+
+    def __init__(self, networks: Sequence[Networks], decay: float, betas: tuple) -> None:
+        self.parameters = [p for one in networks for p in one.parameters()]
+        self.first, self.second = ([torch.zeros_like(p) for p in self.parameters] for _ in "12")
+        self.steps = [torch.zeros((), device=p.device) for p in self.parameters]
+        self.settings = {"beta1": betas[0], "beta2": betas[1], "weight_decay": decay, "eps": 1e-8}
+
+    def descend(self, loss: Tensor, rate: float) -> None:
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        with torch.no_grad():
+            state = (self.first, self.second, [], self.steps)
+            flags = {"fused": True, "amsgrad": False, "maximize": False}
+            dense = [gradient.contiguous() for gradient in gradients]
+            adamw(self.parameters, dense, *state, lr=rate, **flags, **self.settings)
+
+
+@dataclass
+class Trainer:
+    """Trains networks on one problem with one method's options."""
+
+    problem: Problem
+    options: NetworkMethod
+    log: Log = discard
+    rounds_logged: int = 0
+
+    def networks(self, inputs: int, outputs: int, members: int = 1) -> Networks:
+        wide = self.problem.states.shape[1] >= WIDE_FROM_ENTRIES
+        width = self.options.width or (128 if wide else 64)
+        return Networks(
+            [inputs, width, width, outputs],
+            members,
+            self.options.activation,
+            shortcut=self.options.preset is None,
+            generator=self.problem.generator,
+        ).to(self.problem.device)
+
+    def policy_networks(self, history: int) -> Networks:
+        return self.networks(history * self.problem.states.shape[1], self.problem.actions.shape[1])
+
+    def train(
+        self,
+        networks: Sequence[Networks],
+        rows: np.ndarray,
+        batch: Batch,
+        loss: Callable[..., Tensor],
+        validate: Callable[[], Tensor] | None = None,
+        name: str = "policy",
+        effort: float = 1.0,
+        betas: tuple[float, float] = (0.9, 0.99),
+    ) -> None:
+        """Descend `loss(*batch(some rows))`, and keep the weights that `validate` finds least.
+
+        A round is an epoch, or `CHUNK_ROWS` rows of a larger log. `batch` is called once a round.
+        `effort` scales the default number of rounds.
+        """
+        options, size = self.options, min(len(rows), CHUNK_ROWS)
+        if options.epochs:
+            rounds = math.ceil(options.epochs * len(rows) / size)
+        else:
+            # The work grows as the square root of the data.
+            usual = USUAL_EPOCHS * math.sqrt(USUAL_ROWS * len(rows)) / size
+            rounds = math.ceil(effort * min(usual, MAX_ROUNDS))
+        pieces = math.ceil(size / options.batch_size)
+        optimiser = _AdamW(networks, options.weight_decay, betas)
+        order, best, best_weights = np.empty(0, int), math.inf, None
+        for round_ in range(rounds):
+            if len(order) < size:
+                order = np.concatenate([order, self.problem.rng.permutation(len(rows))])
+            with torch.no_grad():
+                tensors, order = batch(rows[order[:size]]), order[size:]
+            total = torch.zeros((), device=self.problem.device)
+            minibatches = zip(*(tensor.tensor_split(pieces) for tensor in tensors), strict=True)
+            for piece, minibatch in enumerate(minibatches):
+                decay = (1 + math.cos(math.pi * (round_ + piece / pieces) / rounds)) / 2
+                value = loss(*minibatch)
+                optimiser.descend(value, options.learning_rate * decay)
+                total += value.detach()
+            curve = {f"{name}_loss": float(total) / pieces}
+            if not math.isfinite(total):
+                raise ConfoundryError(f"Training the {name} diverged. Lower 'learning_rate'.")
+            if validate is not None:
+                with torch.no_grad():
+                    held_out = curve[f"{name}_validation_loss"] = float(validate())
+                if held_out < best:
+                    best, best_weights = (
+                        held_out,
+                        [p.detach().clone() for p in optimiser.parameters],
+                    )
+            self.rounds_logged += 1
+            self.log(self.rounds_logged, curve)
+        for parameter, weights in zip(optimiser.parameters, best_weights or [], strict=False):
+            parameter.data = weights
+
+    def train_validated(
+        self,
+        networks: Networks,
+        batch: Batch,
+        loss: Callable[..., Tensor],
+        lag: int = 0,
+        effort: float = 1.0,
+    ) -> Networks:
+        """The usual case: the same loss, on held-out rows, picks the epoch."""
+        training, validation = self.problem.split(lag)
+        with torch.no_grad():
+            held_out = batch(validation)
+        self.train([networks], training, batch, loss, lambda: loss(*held_out), effort=effort)
+        return networks
+
+
+def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
+    return torch.nn.functional.mse_loss(outputs, targets.expand_as(outputs))
