@@ -114,24 +114,26 @@ def bathe(view: ArmView, patient: Patient) -> np.ndarray:
     # The two strokes lie as far apart as the pad wipes, which is a wider angle on a thin arm.
     widest = min(0.026 / radius, 0.8)
     heading = math.copysign(1, lean)
-    if past_elbow > body.forearm.length - 0.02:
+    if past_elbow > body.forearm.length - 0.04:
         heading = -1
-    elif past_elbow < 0.08 - body.upper_arm.length:
+    elif past_elbow < 0.11 * patient.radius - body.upper_arm.length:
         heading = 1
     lean += min(max(heading * widest - lean, -0.12), 0.12)
     normal = math.cos(lean) * top + math.sin(lean) * side
 
     offset = tool.position - centre
     gap = float(offset @ normal) - radius
-    off_line = across(across(offset, normal), along)
+    # Wiping with the pad's lower half keeps its edge off the mattress and the ribs.
+    uphill = -0.025 * lean / widest * cross(along, normal)
+    off_line = across(across(offset, normal), along) - uphill
     landed = 1 - ramp(max(gap, norm(off_line)), 0.015, 0.04)
-    pressure = 2.5 * _care(patient.preferences.high_force, USUAL.high_force)
-    press = 0.0015 * (1 - min(view.force / pressure, 3)) + 0.5 * max(gap - norm(off_line), 0)
+    pressure = 4 * _care(patient.preferences.high_force, USUAL.high_force)
+    press = 0.003 * (1 - min(view.force / pressure, 2)) + 0.5 * max(gap - norm(off_line), 0)
     stroke = landed * 0.011 * _pace(patient) * min(max(2 * lean / widest, -1), 1)
     move = capped(stroke * along - 0.6 * off_line - press * normal, 0.02)
     # The pad's long side lies across the arm, whichever way round is nearer.
-    handle = tool.rotation[:, 0]
-    square = -0.2 * (handle @ along) * math.copysign(1, cross(normal, handle) @ along)
+    long_side = tool.rotation[:, 1]
+    square = -0.2 * (long_side @ along) * math.copysign(1, cross(normal, long_side) @ along)
     turn = cross(tool.axis, normal) + square * normal
     return action_for("bathing", joint_motion(tool, move, turn, spin=0.3))
 

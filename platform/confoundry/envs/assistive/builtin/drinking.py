@@ -47,9 +47,8 @@ class DrinkingEnv(ServingEnv):
         outside = [(0, -0.003), (floor + 0.004, -0.003), (rim + 0.004, height)]
         scene.lathe(tool, GLASS, [*outside, (rim + 0.002, height), (floor + 0.002, 0), (0, 0)])
         scene.rod(tool, Part.TOOL, HIDDEN, ((0, 0, 0), (0, 0, height)), rim, type=CYLINDER)
-        # Newton's factorisation fills in when this many particles touch.
+        # Newton is half as fast on this pile. Capping CG's iterations would make the pile burst.
         scene.spec.option.solver = mujoco.mjtSolver.mjSOL_CG
-        scene.spec.option.iterations = 20
         super().furnish(scene, tool)
 
     def gaps(self, points: np.ndarray) -> np.ndarray:

@@ -181,7 +181,6 @@ class MujocoEnv(AssistiveEnv):
                 ) from error
         camera = mujoco.MjvCamera()
         camera.lookat, camera.distance, camera.azimuth, camera.elevation = self.camera
-        mujoco.mj_flex(self.model, self.data)
         mujoco.mj_camlight(self.model, self.data)
         self._renderer.update_scene(self.data, camera)
         self.annotate(self._renderer.scene)

@@ -24,7 +24,7 @@ class FeedingEnv(ServingEnv):
         grip=(-0.11, 0, 0.014),
         opening=0.004,
     )
-    camera = Camera(target=(-0.17, -0.3, 1.03), distance=1.25, azimuth=140, elevation=-18)
+    camera = Camera(target=(-0.2, -0.36, 1.0), distance=1.4, azimuth=145, elevation=-18)
     substeps = 10
     vessel = Vessel(floor_radius=0.015, rim_radius=0.023, height=0.012, sides=6, wall=0.008)
     layout = np.vstack([ring(7, 0.012, 0.0055), [(0, 0, 0.0055)]])

@@ -151,11 +151,9 @@ class Human:
         ]:
             ends = ((-half_width, 0, height), (half_width, 0, height))
             self._scene.rod(chest, Part.PATIENT, colour, ends, radius)
-        # This fills the creases between the capsules.
-        trunk = ((0, 0, self._hip_height() + 0.12), (0, 0, body.chest_to_shoulder - 0.06))
-        for x in (-0.025, 0.025):
-            ends = (np.add(trunk[0], (x, 0, 0)), np.add(trunk[1], (x, 0, 0)))
-            self._scene.rod(chest, Part.DECOR, SHIRT, ends, body.waist.radius)
+        # A tall, thin body would otherwise have gaps between those.
+        spine = ((self._hip_height() + 0.12) * UP, (body.chest_to_shoulder - 0.06) * UP)
+        self._scene.rod(chest, Part.PATIENT, SHIRT, spine, 0.85 * body.waist.radius)
 
     def _hip_height(self) -> float:
         return -self.anatomy.chest_to_waist - self.anatomy.waist_to_hip

@@ -42,7 +42,7 @@ LINKS = (
     Link(0.21, 0.04, 30),
     Link(0.2, 0.037, 30, bend=2.6),
     Link(0.2, 0.034, 12),
-    Link(0.07, 0.032, 12, bend=2.1),
+    Link(0.07, 0.032, 12, bend=2.25),
     Link(0.05, 0.032, 12),
 )
 LIMITS = np.array([link.bend or np.inf for link in LINKS])
@@ -118,6 +118,15 @@ def _add_gripper(scene: Scene, wrist: mujoco.MjsBody, mount: Mount) -> mujoco.Mj
     return tool
 
 
+def tool_at_zero(tool: mujoco.MjsBody) -> tuple[np.ndarray, np.ndarray]:
+    """The tool's position and rotation while the arm points straight up."""
+    position, rotation, body = np.zeros(3), np.empty((3, 3)), tool
+    mujoco.mju_quat2Mat(rotation.ravel(), tool.quat)
+    while body.name != "world":
+        position, body = position + body.pos, body.parent
+    return position, rotation
+
+
 class Robot:
     """The arm in a compiled model."""
 
@@ -134,6 +143,7 @@ class Robot:
         """Bring positions up to date: a physics step leaves them one step behind."""
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_comPos(self._model, self._data)
+        mujoco.mj_flex(self._model, self._data)
 
     def tool(self) -> Tool:
         room = np.array([LIMITS + self.angles, LIMITS - self.angles])
@@ -163,5 +173,5 @@ class Robot:
         target = self.angles + TARGET_OFFSET * action.clip(-1, 1)
         self._data.ctrl[:] = target.clip(-LIMITS, LIMITS)
         # A target that follows the measured angle would let any load drag the arm away.
-        load = self._data.qfrc_constraint[:JOINTS]
+        load = self._data.qfrc_constraint[:JOINTS] + self._data.qfrc_spring[:JOINTS]
         self._data.qfrc_applied[:JOINTS] = -load.clip(-HOLDING_TORQUE, HOLDING_TORQUE)

@@ -61,8 +61,8 @@ def add_wheelchair(scene: Scene) -> None:
         _tube(scene, (x, 0.22, 1.03), (x, 0.35, 1.03), 0.017)
         _tube(scene, (x, 0.22, 0.42), (x, -0.32, 0.42))
         _tube(scene, (x, -0.32, 0.42), (x, -0.36, 0.08))
-        _tube(scene, (x, -0.2, 0.42), (x, -0.2, 0.64))
-        _block(scene, Part.DECOR, RUBBER, (x, -0.01, 0.65), (0.025, 0.23, 0.012))
+        _tube(scene, (x, -0.2, 0.42), (x, -0.2, 0.6))
+        _block(scene, Part.DECOR, RUBBER, (x, -0.01, 0.61), (0.025, 0.23, 0.012))
         caster = ((x - 0.015, -0.36, 0.07), (x + 0.015, -0.36, 0.07))
         scene.rod(scene.world, Part.DECOR, RUBBER, caster, 0.07, type=CYLINDER)
         hub = {"pos": (1.17 * x, 0.12, 0.3), "quat": (1, 0, 1, 0)}

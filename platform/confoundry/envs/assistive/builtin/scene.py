@@ -54,7 +54,7 @@ class Scene:
         # The default arena is sized for any contact count, and clearing it slows every reset.
         self.spec.memory = 4 << 20
         geom = self.spec.default.geom
-        geom.solref, geom.solimp[:3] = (2 * timestep, 1), (0.98, 0.995, 0.001)
+        geom.solref, geom.solimp[:3] = (2 * timestep, 1), (0.95, 0.99, 0.001)
         geom.friction[0], geom.mass = 0.3, 0
         self.world = self.spec.worldbody
 

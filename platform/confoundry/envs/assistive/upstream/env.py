@@ -1,0 +1,82 @@
+"""One of Assistive Gym's tasks as a Gymnasium environment."""
+
+import numpy as np
+import pybullet
+
+from confoundry.envs.assistive.episode import FRAME_HEIGHT, FRAME_WIDTH, AssistiveEnv
+from confoundry.envs.assistive.experts import ArmView, FaceView, View
+from confoundry.envs.assistive.servo import Tool
+from confoundry.envs.assistive.specs import Assistive
+from confoundry.envs.assistive.upstream.compat import open_task, reset_task
+from confoundry.envs.assistive.upstream.locate import find_copy
+
+Y_UP = np.array([[0, 1, 0], [0, 0, 1], [1, 0, 0]])
+X_ACROSS = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]])
+TOOL_AXES = {"feeding": Y_UP, "drinking": Y_UP, "bathing": X_ACROSS}
+"""The axes that `Tool.rotation` asks for, as columns in the frame of Assistive Gym's tool."""
+PAD_LINK = 1
+CUP_RIM = (0.045, 0.127)
+
+
+def _matrix(quaternion: np.ndarray) -> np.ndarray:
+    return np.reshape(pybullet.getMatrixFromQuaternion(quaternion), (3, 3))
+
+
+class UpstreamEnv(AssistiveEnv):
+    """`task` is Assistive Gym's own environment."""
+
+    def __init__(self, options: Assistive, render_mode: str | None = None) -> None:
+        super().__init__(options, render_mode)
+        package = find_copy(options.path, options.task)
+        robot, dense = options.robot or "jaco", options.reward == "dense"
+        self.task = open_task(package, options.task, robot, dense)
+
+    def begin(self) -> np.ndarray:
+        return reset_task(self.task, self.patient, int(self.np_random.integers(2**32)))
+
+    def advance(self, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
+        state, reward, _, info = self.task.step(action)
+        return state, reward, info["task_success"]
+
+    def view(self) -> View:
+        task, human = self.task, self.task.human
+        if self.options.task == "bathing":
+            joints = (human.right_shoulder, human.right_elbow, human.right_wrist)
+            shoulder, elbow, wrist = (human.get_pos_orient(joint)[0] for joint in joints)
+            tool = self._tool(PAD_LINK, task.robot.left_end_effector)
+            return ArmView(tool, shoulder, elbow, wrist, task.total_force_on_human)
+        facing = -_matrix(human.get_pos_orient(human.head)[1])[:, 1]
+        left = task.foods if self.options.task == "feeding" else task.waters
+        tool = self._tool(task.tool.base, task.robot.right_end_effector)
+        return FaceView(tool, task.target_pos, facing, CUP_RIM, empty=not left)
+
+    def _tool(self, link: int, gripper: int) -> Tool:
+        robot = self.task.robot
+        position, orientation = self.task.tool.get_pos_orient(link)
+        movable, angles, _, _ = robot.get_motor_joint_states()
+        still = [0.0] * len(angles)
+        jacobians = pybullet.calculateJacobian(
+            robot.body, gripper, (0, 0, 0), angles, still, still, physicsClientId=self.task.id
+        )
+        columns = [movable.index(joint) for joint in robot.controllable_joint_indices]
+        # pybullet gives them in the frame of the robot's base.
+        base = _matrix(robot.get_base_pos_orient()[1])
+        linear, angular = base @ np.array(jacobians)[:, :, columns]
+        linear += np.cross(angular, position - robot.get_pos_orient(gripper)[0], axis=0)
+        own = np.take(angles, columns)
+        room = [
+            own - robot.controllable_joint_lower_limits,
+            robot.controllable_joint_upper_limits - own,
+        ]
+        rotation = _matrix(orientation) @ TOOL_AXES[self.options.task]
+        return Tool(position, rotation, np.vstack([linear, angular]), np.array(room))
+
+    def draw(self) -> np.ndarray:
+        self.task.setup_camera(camera_width=FRAME_WIDTH, camera_height=FRAME_HEIGHT)
+        return self.task.get_camera_image_depth()[0][..., :3].astype(np.uint8)
+
+    def close(self) -> None:
+        # A second disconnect could end another environment that has since been given this id.
+        if self.task.id is not None:
+            self.task.disconnect()
+            self.task.id = None
