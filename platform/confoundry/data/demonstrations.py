@@ -9,7 +9,7 @@ import numpy as np
 
 from confoundry.errors import ConfoundryError
 
-STEP_ARRAYS = ("observations", "actions", "rewards", "steps")
+STEP_ARRAYS = ("observations", "actions", "rewards", "steps", "table_rows")
 EPISODE_ARRAYS = ("lengths", "terminated", "truncated", "final_observations", "episode_ids")
 
 
@@ -31,6 +31,7 @@ class Demonstrations:
         steps: (N,) the log's own step or timestamp for each row.
         episode_column: the table column that named the episodes, if one did.
         step_column: the table column that ordered the steps, if one did.
+        table_rows: (N,) each step's position in the table it was read from, if it was.
         source: the file, for messages.
         notices: what the reader mended or assumed.
     """
@@ -52,6 +53,7 @@ class Demonstrations:
     notices: tuple[str, ...] = ()
     episode_column: str | None = None
     step_column: str | None = None
+    table_rows: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         def put(name: str, value: Any) -> None:

@@ -12,7 +12,7 @@ from confoundry.errors import ConfoundryError
 
 DESCRIPTION_KEY = "confoundry"
 VERSION = 1
-_ARRAYS = (*STEP_ARRAYS, *EPISODE_ARRAYS, "action_bounds")
+_ARRAYS = sorted({*STEP_ARRAYS, *EPISODE_ARRAYS, "action_bounds"} - {"table_rows"})
 _DESCRIBED = ("observation_names", "action_names", "action_labels", "episode_column", "step_column")
 
 

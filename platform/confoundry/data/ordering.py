@@ -1,0 +1,136 @@
+"""Putting a table's rows in order: by episode, then by step, with a split at each gap."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from confoundry.data.columns import natural_key
+from confoundry.data.gaps import find_gaps
+from confoundry.data.nested import is_text
+from confoundry.data.numbers import NumberReader, looks_numeric
+from confoundry.data.table import Table, shown, unescaped
+
+_COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
+_NUMBERED = r"^(?P<word>\pL+[ _#-]?)(?P<number>\d{1,18})$"
+
+
+@dataclass(frozen=True)
+class Order:
+    """`rows` lists the table's rows in order; the flags are for each pair of neighbours in it."""
+
+    rows: np.ndarray
+    gaps: np.ndarray
+    repeats: np.ndarray
+    uneven: bool = False
+
+
+def own_values(column: Any) -> np.ndarray:
+    """A key column as the log spells it: integers if that loses nothing, else its own text."""
+    if pa.types.is_temporal(column.type):
+        naive = pa.types.is_timestamp(column.type) and column.type.tz is None
+        column = column if naive else column.cast(pa.string())
+    if not is_text(column):
+        return column.to_numpy(zero_copy_only=False)
+    with suppress(pa.ArrowInvalid):
+        integers = column.cast(pa.int64())
+        if integers.cast(column.type).equals(column):
+            return integers.to_numpy()
+    return unescaped(column).to_numpy(zero_copy_only=False)
+
+
+def rank_episodes(table: Table, position: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's episode index, and the ids in order. Sorting makes the rows' order irrelevant."""
+    encoded = table.cells(position).dictionary_encode()
+    ids = own_values(encoded.dictionary)
+    if ids.dtype.kind == "O":
+        order = np.array(sorted(range(len(ids)), key=lambda index: natural_key(str(ids[index]))))
+        _note_near_duplicates(table, position, ids)
+    else:
+        order = np.argsort(ids)
+    return np.argsort(order)[encoded.indices.to_numpy()], ids[order]
+
+
+def _note_near_duplicates(table: Table, position: int, ids: np.ndarray) -> None:
+    seen: dict[str, str] = {}
+    for name in map(str, ids):
+        other = seen.setdefault(name.casefold().removesuffix(".0"), name)
+        if other != name:
+            table.notices.append(
+                f"Column '{table.names[position]}' has both '{other}' and '{name}', read as "
+                "different episodes. Spell them alike if they are one."
+            )
+            return
+
+
+def order_rows(
+    table: Table, position: int | None, episodes: np.ndarray, numbers: NumberReader
+) -> Order:
+    """Order each episode by the step column at `position`, or else as the file has it."""
+    if position is None:
+        nothing = np.zeros(len(episodes) - 1, bool)
+        return Order(np.argsort(episodes, kind="stable"), nothing, nothing)
+    clocks = _clocks(table, position, numbers)
+    orders = {name: _order_by(clock, episodes) for name, clock in clocks.items()}
+    name = min(orders, key=lambda name: (orders[name].gaps.sum(), orders[name].uneven))
+    best = orders.pop(name)
+    for other in orders.values():
+        differs = best.rows != other.rows
+        # Rows that already run in even steps under one reading settle it.
+        in_file_order = np.array_equal(best.rows, np.argsort(episodes, kind="stable"))
+        if differs.any() and not (in_file_order and not best.gaps.any() and not best.uneven):
+            row = int(best.rows[np.argmax(differs)])
+            raise table.fault(
+                position,
+                row,
+                f"has {shown(table.cells(position)[row])}, which could be day first or month "
+                "first, and the order of the steps depends on it. Write dates as 2024-01-31.",
+            )
+        if differs.any() or not np.array_equal(best.gaps, other.gaps):
+            table.notices.append(
+                f"Dates in '{table.names[position]}' are read {name}, which spaces them more "
+                "evenly. Write them as 2024-01-31 if that is wrong."
+            )
+    return best
+
+
+def _order_by(clock: np.ndarray, episodes: np.ndarray) -> Order:
+    rows = np.lexsort((clock, episodes))
+    intervals = np.diff(clock[rows]).astype(np.float64)
+    inside = np.diff(episodes[rows]) == 0
+    advancing = inside & (intervals > 0)
+    gaps = np.zeros(len(intervals), bool)
+    gaps[advancing], uneven = find_gaps(intervals[advancing], episodes[rows][1:][advancing])
+    return Order(rows, gaps, inside & ~advancing, uneven)
+
+
+def _clocks(table: Table, position: int, numbers: NumberReader) -> dict[str, np.ndarray]:
+    """The step column as numbers, in each way that it can be read."""
+    column = table.cells(position)
+    if pa.types.is_integer(column.type):
+        column = column.cast(pa.string())
+    temporal = pa.types.is_temporal(column.type)
+    if not temporal and not is_text(column):
+        return {"": numbers.read(position)}
+    if not temporal and not _all_match(column, _COMPACT_DATE):
+        if _all_match(column, _NUMBERED):
+            word, number = pc.extract_regex(column, _NUMBERED).flatten()
+            column = number if len(pc.unique(word)) == 1 else column
+        with suppress(pa.ArrowInvalid):
+            # Not through floats, which would lose the last digits of nanosecond times.
+            return {"": column.cast(pa.int64()).to_numpy()}
+        if pc.mean(looks_numeric(column[:1000])).as_py() >= 0.5:
+            return {"": numbers.read(position)}
+    from confoundry.data import timestamps  # Only now, since it needs pandas.
+
+    if temporal:
+        return {"": timestamps.from_arrow(column)}
+    found = timestamps.readings(table, position, column)
+    return {name: timestamps.without_weekends(times) for name, times in found.items()}
+
+
+def _all_match(text: Any, pattern: str) -> bool:
+    return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in (text[:1], text))

@@ -1,0 +1,99 @@
+"""Dates and times in their common spellings, as microseconds."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from confoundry.data.table import Table, shown
+
+MICROSECONDS_A_DAY = 86_400_000_000
+# Weekday (dropped), then day and month in either order, year, and the time of day.
+_NUMERIC_DATE = r"^(?:[A-Za-z]+,? )?(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d{2})($|[ ,T].*)"
+_DURATION = r"^(-?\d+ days?,? \+?)?\d+:\d\d(:\d\d(\.\d+)?)?$"
+
+
+def readings(table: Table, position: int, text: Any) -> dict[str, np.ndarray]:
+    """Each way to read the whole column: two where day and month could be swapped, else one."""
+    # A comma before fractions of a second, as in logs; and the narrow space before AM or PM.
+    cleaned = pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2")
+    cleaned = pc.replace_substring_regex(cleaned, r"[\s\p{Zs}]+", " ")
+    spellings = {"as written": cleaned}
+    if pc.any(pc.match_substring_regex(cleaned, _NUMERIC_DATE)).as_py():
+        spellings = {"day first": _year_first(cleaned, r"\3-\2-\1\4")}
+        if not pc.all(pc.match_substring_regex(cleaned, r"^\d+\.")).as_py():
+            spellings["month first"] = _year_first(cleaned, r"\3-\1-\2\4")
+    parsed = {name: _parse(spelling) for name, spelling in spellings.items()}
+    valid = {name: times.view(np.int64) for name, times in parsed.items() if _complete(times)}
+    if not valid:
+        row = int(np.argmax(min(map(np.isnat, parsed.values()), key=np.sum)))
+        raise table.fault(
+            position,
+            row,
+            f"has {shown(text[row])}, which is not a step number or a time like the others. "
+            "Write a number, or a time such as 2024-01-31 13:00:00.",
+        )
+    return valid
+
+
+def _complete(times: np.ndarray) -> bool:
+    return not np.isnat(times).any()
+
+
+def _year_first(text: Any, order: str) -> Any:
+    text = pc.replace_substring_regex(text, _NUMERIC_DATE, order)
+    text = pc.replace_substring_regex(text, r"^([0-6]\d)-", r"20\1-")
+    text = pc.replace_substring_regex(text, r"^([7-9]\d)-", r"19\1-")
+    # Parsers swap day and month when the month is impossible, which would hide the evidence.
+    impossible = pc.match_substring_regex(text, r"^\d{4}-(1[3-9]|[2-9]\d)-")
+    return pc.if_else(impossible, "", text)
+
+
+def _parse(text: Any) -> np.ndarray:
+    """datetime64[us], with NaT for what is not a time."""
+    encoded = text.dictionary_encode()
+    unique = encoded.dictionary
+    cells = pd.Series(unique.to_pylist(), dtype=object)
+    durations = pc.match_substring_regex(unique, _DURATION).to_numpy(zero_copy_only=False)
+    times = np.full(len(cells), np.datetime64("NaT", "us"))
+    if durations.mean() > 0.5:
+        padded = cells[durations].str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
+        spans = pd.to_timedelta(padded, errors="coerce").to_numpy("timedelta64[us]")
+        times[durations] = np.datetime64(0, "us") + spans
+        return times[encoded.indices.to_numpy()]
+    # pandas would read 'now' or a bare '7' as a time too.
+    plausible = pc.match_substring_regex(unique, r"\d\D+\d|\pL.*\d{4}|\d{8}|\d ?[AaPp][Mm]")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # From the fastest way to the most lenient; each takes the cells that are left.
+        for spelling in ("ISO8601", "guessed", "guessed", "mixed"):
+            left = np.isnat(times) & plausible.to_numpy(zero_copy_only=False)
+            if not left.any():
+                break
+            if spelling == "guessed":
+                spelling = guess_datetime_format(cells[int(np.argmax(left))])
+            if spelling:
+                found = pd.to_datetime(cells[left], format=spelling, errors="coerce", utc=True)
+                times[left] = found.dt.tz_localize(None).to_numpy("datetime64[us]")
+    return times[encoded.indices.to_numpy()]
+
+
+def without_weekends(times: np.ndarray) -> np.ndarray:
+    """Count working days if the log has a row a day and never one at a weekend."""
+    days, time_of_day = np.divmod(times, MICROSECONDS_A_DAY)
+    if np.ptp(time_of_day) or not np.is_busday(days.astype("datetime64[D]")).all():
+        return times
+    working = np.busday_count(np.datetime64(0, "D"), days.astype("datetime64[D]"))
+    return working * MICROSECONDS_A_DAY
+
+
+def from_arrow(column: Any) -> np.ndarray:
+    """A typed column of dates, times or durations, in its own unit unless it has dates."""
+    if pa.types.is_date(column.type) or pa.types.is_timestamp(column.type):
+        times = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64()).to_numpy()
+        return without_weekends(times)
+    return column.view(pa.int64() if column.type.bit_width == 64 else pa.int32()).to_numpy()
