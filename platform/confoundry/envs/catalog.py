@@ -10,6 +10,7 @@ ENVIRONMENTS = Registry(
     "environment",
     {
         "ticket": "confoundry.envs.ticket:Ticket",
+        "synthetic": "confoundry.envs.synthetic:Synthetic",
         "hopper": "confoundry.envs.locomotion.specs:Hopper",
         "half-cheetah": "confoundry.envs.locomotion.specs:HalfCheetah",
         "ant": "confoundry.envs.locomotion.specs:Ant",

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from pydantic import Field
 
 from confoundry.envs.environment import Environment
-from confoundry.envs.noise import horizon_noise, moving_average
+from confoundry.envs.noise import horizon_draw, moving_average
 
 DEMAND_HORIZON = 30
 ACTION_NOISE_GAIN = 10
@@ -73,9 +73,10 @@ class TicketVectorEnv(VectorEnv):
         return self._observe(), {}
 
     def _draw(self, rng: np.random.Generator) -> np.ndarray:
-        steps = self.options.episode_steps + 2
-        demand = moving_average(lambda size: rng.uniform(-1, 1, size), DEMAND_HORIZON, steps)
-        return np.stack([demand, horizon_noise(rng, self.options.noise, self.options.k, steps)])
+        steps, k = self.options.episode_steps + 1, self.options.k
+        demand = moving_average(rng.uniform(-1, 1, steps + DEMAND_HORIZON), DEMAND_HORIZON)
+        cost = moving_average(horizon_draw(rng, self.options.noise, k)(steps + k), k)
+        return np.stack([demand, cost])
 
     def _observe(self) -> np.ndarray:
         return self._states[self._time, :, None].astype(np.float32)

@@ -1,0 +1,1 @@
+"""Hopper, HalfCheetah and Ant with a hidden target speed and noise of horizon k."""

@@ -1,0 +1,96 @@
+"""The MuJoCo tasks of "A Unifying Framework for Causal Imitation Learning with Hidden
+Confounders", appendix C.2."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import VectorEnv
+from gymnasium.wrappers import TransformObservation
+from pydantic import Field, NonNegativeFloat
+
+from confoundry.envs.environment import Environment
+from confoundry.envs.wrappers import HiddenTargetSpeed, HorizonNoise
+
+if TYPE_CHECKING:
+    from confoundry.policy.policy import Policy
+
+
+class Locomotion(Environment):
+    has_expert: ClassVar[bool] = True
+    task: ClassVar[str]
+    task_options: ClassVar[dict[str, Any]] = {}
+    expert_name: ClassVar[str]
+
+    k: int = Field(1, ge=1, le=1000)
+    noise: NonNegativeFloat = 0.01
+    """The standard deviation of the noise on observations. That on actions is 20 times as much."""
+    episode_steps: int = Field(500, ge=1, le=1_000_000)
+    expert_view: bool = False
+    """Observe the target speed in place of the position, as an expert does."""
+    healthy_reward: NonNegativeFloat = 1.0
+    control_cost: NonNegativeFloat = 0.1
+    charge_falls: bool = True
+    """A fall pays for the steps that are left, so that ending early never helps the score."""
+
+    def make(self, render_mode: str | None = None) -> gym.Env:
+        import mujoco
+
+        # HalfCheetah's model draws a warning, which MuJoCo would write into the working folder.
+        mujoco.set_mju_user_warning(lambda message: None)
+        body = gym.make(self.task, render_mode=render_mode, **self.task_options).unwrapped
+        runner = HiddenTargetSpeed(
+            body, self.episode_steps, self.healthy_reward, self.control_cost, self.charge_falls
+        )
+        env = HorizonNoise(runner, self.k, self.noise, clean_entries=[0])
+        if not self.expert_view:
+            return env
+        return TransformObservation(
+            env, lambda seen: _expert_view(seen, runner.target_speed), env.observation_space
+        )
+
+    def expert_actions(self, envs: VectorEnv, observations: np.ndarray) -> np.ndarray:
+        targets = envs.get_attr("target_speed")  # type: ignore[attr-defined]
+        return self.expert().act_on_windows(_expert_view(observations, targets)[:, None])
+
+    @classmethod
+    @cache
+    def expert(cls) -> Policy:
+        from confoundry.policy.policy import load_policy
+
+        return load_policy(Path(__file__).parent / "experts" / cls.expert_name)
+
+    def without_noise(self) -> Self:
+        return self.model_copy(update={"noise": 0.0, "k": 1})
+
+
+def _expert_view(observations: np.ndarray, targets: Any) -> np.ndarray:
+    seen = observations.copy()
+    seen[..., 0] = targets
+    return seen
+
+
+class Hopper(Locomotion):
+    """Hopper-v5 at a hidden, drifting target speed, with noise of horizon `k`."""
+
+    task: ClassVar[str] = "Hopper-v5"
+    expert_name: ClassVar[str] = "hopper"
+
+
+class HalfCheetah(Locomotion):
+    """HalfCheetah-v5 at a hidden, drifting target speed, with noise of horizon `k`."""
+
+    task: ClassVar[str] = "HalfCheetah-v5"
+    expert_name: ClassVar[str] = "half-cheetah"
+
+
+class Ant(Locomotion):
+    """Ant-v5 at a hidden, drifting target speed, with noise of horizon `k`."""
+
+    task: ClassVar[str] = "Ant-v5"
+    task_options: ClassVar[dict[str, Any]] = {"include_cfrc_ext_in_observation": False}
+    expert_name: ClassVar[str] = "ant"
