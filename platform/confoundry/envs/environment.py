@@ -44,6 +44,10 @@ class Environment(Options):
         """Where the expert is recorded: differs from `self` when the contexts are shifted."""
         return self
 
+    def for_scoring(self) -> "Environment":
+        """Where a policy is scored: differs from `self` when the reward is too noisy to average."""
+        return self
+
     def without_noise(self) -> "Environment":
         """Where the expert earns a score of 1."""
         return self

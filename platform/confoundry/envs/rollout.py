@@ -100,14 +100,14 @@ def _first_episodes(
             step["expert_actions"] = np.array(environment.expert_actions(envs, observations))
         observations, rewards, terminations, truncations, info = envs.step(actions)
         done = terminations | truncations
-        applied = _reported(info, "applied_action", done, actions)
+        applied = reported(info, "applied_action", done, actions)
         steps.append(
             step | {"applied_actions": applied, "rewards": np.array(rewards), "running": running}
         )
         ended = running & done
         if ended.any():
             terminated[ended] = terminations[ended]
-            successes[ended] = _reported(info, "success", done, successes)[ended]
+            successes[ended] = reported(info, "success", done, successes)[ended]
             final_observations[ended] = np.stack(list(info["final_obs"][ended]))
         running = running & ~done
     columns = {name: np.stack([step[name] for step in steps], axis=1) for name in steps[0]}
@@ -122,7 +122,7 @@ def _first_episodes(
     }
 
 
-def _reported(info: dict, key: str, done: np.ndarray, default: np.ndarray) -> np.ndarray:
+def reported(info: dict, key: str, done: np.ndarray, default: np.ndarray) -> np.ndarray:
     """A step's `info[key]` for each copy. A copy that just ended has it under `final_info`."""
     values = np.array(default)
     final = info.get("final_info", {})

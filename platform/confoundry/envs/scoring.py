@@ -39,6 +39,7 @@ def evaluate(
     if isinstance(environment, str):
         environment = get_environment(environment)
     environment.check()
+    environment = environment.for_scoring()
     has_expert = environment.has_expert
     ask_expert = has_expert and isinstance(environment.spaces[1], gym.spaces.Box)
     seed = stream_seed(seed, "evaluation")

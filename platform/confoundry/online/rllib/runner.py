@@ -13,7 +13,7 @@ from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 
 from confoundry.envs.environment import Environment
-from confoundry.envs.rollout import _reported, stream_seed
+from confoundry.envs.rollout import reported, stream_seed
 from confoundry.errors import ConfoundryError
 from confoundry.online.actions import BoxUnits
 from confoundry.online.rllib.module import FlatActorCritic, perceptron
@@ -106,7 +106,7 @@ class FastEnvRunner(EnvRunner):
         returns = self._returns + rewards
         self._returns = np.where(done, 0, returns)
         # A log holds the action after any noise, so the critic must see the agent's likewise.
-        applied = _reported(info, "applied_action", done, actions)
+        applied = reported(info, "applied_action", done, actions)
         return {
             "observations": before,
             "actions": applied if self._units is None else applied.reshape(len(done), -1),
@@ -117,7 +117,7 @@ class FastEnvRunner(EnvRunner):
             "last": done,
             "samples": samples,
             "returns": returns,
-            "successes": _reported(info, "success", done, np.full(len(done), np.nan)),
+            "successes": reported(info, "success", done, np.full(len(done), np.nan)),
         }
 
     def get_spaces(self) -> dict[str, tuple[gym.Space, gym.Space]]:
