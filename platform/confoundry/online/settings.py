@@ -1,4 +1,4 @@
-"""PPO's options and their presets."""
+"""The options of PPO and of the bonus, and their presets."""
 
 import math
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +11,7 @@ from confoundry.errors import ConfoundryError
 from confoundry.options import Options
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Search = Literal["mirror", "nevergrad", "random", "none"]
 Widths = Annotated[list[PositiveInt], Field(min_length=1, max_length=16)]
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -38,8 +39,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "max_gradient_norm": None,
         "hidden": [100, 100],
         "critic_hidden": [100, 100],
-        "critic_learning_rate": 1e-4,
-        "critic_steps": 1000,
+        # Table 3 has 7,500 steps at 1e-4; these cover about the same distance.
+        "critic_learning_rate": 1e-3,
+        "critic_steps": 600,
         "shaping": True,
     },
 }
@@ -118,3 +120,37 @@ class PpoSettings(Options):
                 "steps": math.ceil(filled.steps / batch_size) * batch_size,
             }
         )
+
+
+class CriticSettings(Options):
+    """The divergence, its critic, and what it counts for."""
+
+    bonus_weight: NonNegativeFloat | Literal["auto"] = "auto"
+    """A constant lambda in the reward's units. `auto` follows the reward's size, then fades."""
+    divergence: Literal["chi2", "kl", "tv", "gail"] = "chi2"
+    alpha: float = Field(0.9, gt=0, le=1)
+    """The expert's share of the mixture that the agent is compared with."""
+    done_flag: bool = True
+    """Show the critic whether a step reached a terminal state, if the log says so too."""
+    shaping: bool = False
+    """Add gamma h(s') - h(s) to the critic, with a second network h."""
+    critic_hidden: Widths = Field(default_factory=lambda: [64, 64])
+    critic_learning_rate: PositiveFloat = 2e-3
+    critic_steps: PositiveInt = 15
+    """Gradient steps an iteration."""
+    critic_batch_size: PositiveInt = 128
+    """Rows from each side in a gradient step."""
+
+
+class BonusSettings(CriticSettings):
+    """Adds the search for trajectory weights."""
+
+    search: Search = "mirror"
+    temperature: NonNegativeFloat = 0.1
+    """The weight of the KL term that holds the trajectory weights near the recorded ones."""
+    search_step: PositiveFloat = 0.5
+    """The step size of `mirror`, which takes one step an iteration."""
+    search_budget: PositiveInt = 10_000
+    """Evaluations in one search by `nevergrad` or `random`."""
+    search_every: PositiveInt = 10
+    """Iterations from one such search to the next."""
