@@ -114,12 +114,12 @@ class Population(Options):
     mass: Mass = Mass(male=78.4, female=62.5, spread=10)
     radius: Scale = Scale(male=1, female=1, spread=0.1)
     height: Scale = Scale(male=1, female=1, spread=0.1)
-    velocity: Range = [0.225, 0.275]
-    nontarget_force: Range = [0.009, 0.011]
-    high_force: Range = [0.045, 0.055]
-    food_hit: Range = [0.9, 1.1]
-    food_velocity: Range = [0.9, 1.1]
-    high_pressure: Range = [0.009, 0.011]
+    velocity: Range = Field([0.225, 0.275])
+    nontarget_force: Range = Field([0.009, 0.011])
+    high_force: Range = Field([0.045, 0.055])
+    food_hit: Range = Field([0.9, 1.1])
+    food_velocity: Range = Field([0.9, 1.1])
+    high_pressure: Range = Field([0.009, 0.011])
     impairment: ImpairmentShares = ImpairmentShares(none=0.1, limits=0.4, weakness=0.3, tremor=0.2)
 
     def draw(self, rng: np.random.Generator) -> Patient:
@@ -143,9 +143,9 @@ class ShiftedPopulation(Population):
     mass: Mass = Mass(male=88.4, female=72.5, spread=20)
     radius: Scale = Scale(male=0.9, female=0.9, spread=0.2)
     height: Scale = Scale(male=1.1, female=1.1, spread=0.2)
-    nontarget_force: Range = [0.007, 0.016]
-    high_force: Range = [0.035, 0.06]
-    food_hit: Range = [0.4, 2.1]
-    food_velocity: Range = [0.4, 2.1]
-    high_pressure: Range = [0.009, 0.111]
+    nontarget_force: Range = Field([0.007, 0.016])
+    high_force: Range = Field([0.035, 0.06])
+    food_hit: Range = Field([0.4, 2.1])
+    food_velocity: Range = Field([0.4, 2.1])
+    high_pressure: Range = Field([0.009, 0.111])
     impairment: ImpairmentShares = ImpairmentShares(none=0.1, limits=0.1, weakness=0.1, tremor=0.7)

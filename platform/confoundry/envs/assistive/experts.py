@@ -1,4 +1,4 @@
-"""Scripted experts for both back ends. They have no memory, so any state has an expert action.
+"""Scripted experts. They have no memory, so any state has an expert action.
 
 Distances are in metres, angles in radians, and speeds per step.
 """
@@ -16,6 +16,8 @@ from confoundry.envs.assistive.geometry import UP, across, capped, cross, norm, 
 from confoundry.envs.assistive.servo import Tool, action_for, joint_motion
 
 USUAL = Preferences()
+OPENING_DROP = 0.09
+"""From the gripper down to the centre of the opening of a sleeve that hangs still."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,13 @@ class FaceView:
 
 @dataclass(frozen=True)
 class ArmView:
-    """`force` is the tool's on the patient. `opening` is the centre of the sleeve's, if any."""
+    """`force` is the tool's on the patient."""
 
     tool: Tool
     shoulder: np.ndarray
     elbow: np.ndarray
     wrist: np.ndarray
     force: float = 0.0
-    opening: np.ndarray | None = None
 
 
 View = FaceView | ArmView
@@ -140,10 +141,11 @@ def bathe(view: ArmView, patient: Patient) -> np.ndarray:
 
 def dress(view: ArmView, patient: Patient) -> np.ndarray:
     """Line the opening up with the hand, then draw it along the arm and round the elbow."""
-    assert view.opening is not None
     tool, body = view.tool, anatomy_of(patient)
-    centre, along, past_elbow = _nearest_on_arm(view, view.opening)
-    off_line = across(view.opening - centre, along)
+    # Steering by where the opening really is would set the sleeve swinging.
+    opening = tool.position - OPENING_DROP * tool.axis
+    centre, along, past_elbow = _nearest_on_arm(view, opening)
+    off_line = across(opening - centre, along)
     fingertips = norm(view.wrist - view.elbow) + 2 * body.hand.radius
     threaded = 1 - ramp(past_elbow, fingertips - 0.08, fingertips - 0.04)
     aligned = 1 - ramp(norm(off_line), 0.015, 0.04)
@@ -157,7 +159,7 @@ def dress(view: ArmView, patient: Patient) -> np.ndarray:
     lean = 1 - ramp(past_elbow, 0.05, fingertips - 0.08)
     axis = unit(across(UP + lean * (over - UP), along))
     turn = capped(0.4 * (cross(tool.axis, axis) + cross(tool.rotation[:, 0], -along)), 0.08)
-    move -= cross(turn, view.opening - tool.position)
+    move -= cross(turn, opening - tool.position)
     return action_for("dressing", joint_motion(tool, move, turn))
 
 

@@ -18,7 +18,6 @@ JOINTS = 7
 class Assistive(Environment):
     """A 7-joint arm helps a patient for 200 steps of 0.1 s."""
 
-    has_expert: ClassVar[bool] = True
     task: ClassVar[str]
     state_size: ClassVar[int]
     """The observation entries before the context."""
@@ -46,6 +45,11 @@ class Assistive(Environment):
                     "Add `backend: assistive-gym`, or remove it."
                 )
         return self
+
+    @property
+    def has_expert(self) -> bool:  # type: ignore[override]
+        # The script plans no path, and Assistive Gym's robots catch on the bed beside the arm.
+        return (self.backend, self.task) != ("assistive-gym", "bathing")
 
     @property
     def batch_limit(self) -> int:  # type: ignore[override]

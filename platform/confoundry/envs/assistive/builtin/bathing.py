@@ -94,12 +94,12 @@ class BathingEnv(LimbEnv):
         if wiping:
             squared = np.square(self.marks()[:, None] - wiping).sum(axis=2).min(axis=1)
             reached = self.dirty & (squared < WIPE_RADIUS**2)
-            wiped = np.count_nonzero(reached)
+            wiped = int(reached.sum())
             self.dirty &= ~reached
         return Outcome(
             reward=WIPE_REWARD * wiped,
             distance=self._gap() if self.options.reward == "dense" else 0.0,
-            success=np.count_nonzero(~self.dirty) >= SUCCESS_SHARE * len(self.dirty),
+            success=int((~self.dirty).sum()) >= SUCCESS_SHARE * len(self.dirty),
             nontarget_force=self.force_on_patient(Part.ROBOT | Part.TOOL),
             tool_force=self.force_on_patient(Part.PAD),
         )

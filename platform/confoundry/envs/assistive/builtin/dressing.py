@@ -4,12 +4,11 @@ import mujoco
 import numpy as np
 
 from confoundry.envs.assistive.builtin.env import Camera, Outcome
-from confoundry.envs.assistive.builtin.human import Posture, seated_chest
+from confoundry.envs.assistive.builtin.human import RESTING_ARM, Posture, seated_chest
 from confoundry.envs.assistive.builtin.limb import LimbEnv
 from confoundry.envs.assistive.builtin.robot import Mount, tool_at_zero
 from confoundry.envs.assistive.builtin.room import SEAT_HEIGHT, add_wheelchair
 from confoundry.envs.assistive.builtin.scene import TOUCHES, Part, Scene, tube_triangles
-from confoundry.envs.assistive.builtin.serving import RESTING_ARM
 from confoundry.envs.assistive.builtin.sleeve import progress
 from confoundry.envs.assistive.experts import ArmView
 from confoundry.envs.assistive.geometry import ring
@@ -114,5 +113,4 @@ class DressingEnv(LimbEnv):
         return self.force_on_patient(Part.CLOTH)
 
     def view(self) -> ArmView:
-        centre = self.opening.mean(axis=0)
-        return ArmView(self.robot.tool(), self.shoulder, self.elbow, self.wrist, opening=centre)
+        return ArmView(self.robot.tool(), self.shoulder, self.elbow, self.wrist)

@@ -25,7 +25,7 @@ HIGH_FORCE = 10.0
 
 
 class Touch(NamedTuple):
-    """A contact. `geom` is the patient's, or the furniture's; `other` belongs to `part`."""
+    """A contact. It is between the patient or the furniture, and the geom `other` of `part`."""
 
     part: int
     other: int
@@ -129,7 +129,7 @@ class MujocoEnv(AssistiveEnv):
         self.touches = self._find_touches()
 
     def _find_touches(self) -> list[Touch]:
-        """The contacts of anything with the patient, and of the tool with the furniture."""
+        """The contacts of anything with the patient or the furniture."""
         contacts, wrench, touches = self.data.contact, np.empty(6), []
         geoms = contacts.geom
         parts = self._parts[geoms]

@@ -52,6 +52,8 @@ HINGES = {
     "elbow": Hinge(0, -128, 0, stiffness=10, tremor=10),
 }
 RELAXATION_TIME = 0.12
+"""A joint's damping over its stiffness, in seconds."""
+RESTING_ARM = {"abduction": -12.0, "elbow": -75.0}
 
 
 @dataclass(frozen=True)

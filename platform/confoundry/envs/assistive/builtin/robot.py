@@ -89,11 +89,8 @@ def add_robot(scene: Scene, mount: Mount, task: str) -> mujoco.MjsBody:
         )
         servo = scene.spec.add_actuator(target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         servo.set_to_position(kp=rate * link.damping)
-        shape = {"type": CYLINDER} if index == JOINTS - 1 else {}
         ends = ((0, 0, 0), offset)
-        # Collisions use capsules, which are far cheaper than cylinders.
         scene.rod(body, Part.ROBOT, SHELL, ends, link.radius, mass=3 * link.length)
-        scene.rod(body, Part.DECOR, SHELL, ends, link.radius * 1.01, **shape)
         if link.bend:
             hub = ((0, -1.15 * link.radius, 0), (0, 1.15 * link.radius, 0))
             scene.rod(body, Part.DECOR, RUBBER, hub, 1.2 * link.radius, type=CYLINDER)

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from confoundry.envs.assistive.builtin.env import MujocoEnv, Outcome
-from confoundry.envs.assistive.builtin.human import Posture, seated_chest
+from confoundry.envs.assistive.builtin.human import RESTING_ARM, Posture, seated_chest
 from confoundry.envs.assistive.builtin.room import SEAT_HEIGHT
 from confoundry.envs.assistive.builtin.scene import BOX, HIDDEN, Colour, Part, Scene, quaternion
 from confoundry.envs.assistive.experts import FaceView
@@ -17,7 +17,6 @@ PARTICLE_MASS = 0.001
 MOUTH_RADIUS = 0.03
 SPILL_DISTANCE = 0.1
 SUCCESS_SHARE = 0.75
-RESTING_ARM = {"abduction": -12.0, "elbow": -75.0}
 
 
 class Vessel(NamedTuple):
@@ -51,7 +50,7 @@ class Vessel(NamedTuple):
 
 
 class ServingEnv(MujocoEnv):
-    """The particles slide without friction, which is how cheaply a rolling ball is simulated."""
+    """The particles slide without friction, a cheap stand-in for rolling."""
 
     vessel: ClassVar[Vessel]
     layout: ClassVar[np.ndarray]

@@ -197,7 +197,7 @@ def _stdout_silenced() -> Iterator[None]:
     libc = ctypes.CDLL(None)
     libc.fflush(None)
     kept = os.dup(1)
-    with open(os.devnull, "w") as nowhere:
+    with Path(os.devnull).open("w") as nowhere:
         os.dup2(nowhere.fileno(), 1)
     try:
         yield

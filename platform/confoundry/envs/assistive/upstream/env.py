@@ -4,17 +4,15 @@ import numpy as np
 import pybullet
 
 from confoundry.envs.assistive.episode import FRAME_HEIGHT, FRAME_WIDTH, AssistiveEnv
-from confoundry.envs.assistive.experts import ArmView, FaceView, View
+from confoundry.envs.assistive.experts import FaceView
 from confoundry.envs.assistive.servo import Tool
 from confoundry.envs.assistive.specs import Assistive
 from confoundry.envs.assistive.upstream.compat import open_task, reset_task
 from confoundry.envs.assistive.upstream.locate import find_copy
+from confoundry.errors import ConfoundryError
 
-Y_UP = np.array([[0, 1, 0], [0, 0, 1], [1, 0, 0]])
-X_ACROSS = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]])
-TOOL_AXES = {"feeding": Y_UP, "drinking": Y_UP, "bathing": X_ACROSS}
-"""The axes that `Tool.rotation` asks for, as columns in the frame of Assistive Gym's tool."""
-PAD_LINK = 1
+TOOL_AXES = np.array([[0, 1, 0], [0, 0, 1], [1, 0, 0]])
+"""The axes of `Tool.rotation`, as columns in the frame of the spoon or the cup, where y is up."""
 CUP_RIM = (0.045, 0.127)
 
 
@@ -38,21 +36,20 @@ class UpstreamEnv(AssistiveEnv):
         state, reward, _, info = self.task.step(action)
         return state, reward, info["task_success"]
 
-    def view(self) -> View:
+    def view(self) -> FaceView:
         task, human = self.task, self.task.human
-        if self.options.task == "bathing":
-            joints = (human.right_shoulder, human.right_elbow, human.right_wrist)
-            shoulder, elbow, wrist = (human.get_pos_orient(joint)[0] for joint in joints)
-            tool = self._tool(PAD_LINK, task.robot.left_end_effector)
-            return ArmView(tool, shoulder, elbow, wrist, task.total_force_on_human)
+        if not self.options.has_expert:
+            raise ConfoundryError(
+                f"Assistive Gym's {self.options.task} task has no scripted expert. Train one with "
+                "`reward: dense`, and record it with `demos: {policy: FOLDER}`."
+            )
         facing = -_matrix(human.get_pos_orient(human.head)[1])[:, 1]
         left = task.foods if self.options.task == "feeding" else task.waters
-        tool = self._tool(task.tool.base, task.robot.right_end_effector)
-        return FaceView(tool, task.target_pos, facing, CUP_RIM, empty=not left)
+        return FaceView(self._tool(), task.target_pos, facing, CUP_RIM, empty=not left)
 
-    def _tool(self, link: int, gripper: int) -> Tool:
-        robot = self.task.robot
-        position, orientation = self.task.tool.get_pos_orient(link)
+    def _tool(self) -> Tool:
+        robot, gripper = self.task.robot, self.task.robot.right_end_effector
+        position, orientation = self.task.tool.get_base_pos_orient()
         movable, angles, _, _ = robot.get_motor_joint_states()
         still = [0.0] * len(angles)
         jacobians = pybullet.calculateJacobian(
@@ -68,11 +65,12 @@ class UpstreamEnv(AssistiveEnv):
             own - robot.controllable_joint_lower_limits,
             robot.controllable_joint_upper_limits - own,
         ]
-        rotation = _matrix(orientation) @ TOOL_AXES[self.options.task]
+        rotation = _matrix(orientation) @ TOOL_AXES
         return Tool(position, rotation, np.vstack([linear, angular]), np.array(room))
 
     def draw(self) -> np.ndarray:
-        self.task.setup_camera(camera_width=FRAME_WIDTH, camera_height=FRAME_HEIGHT)
+        eye = (-1.1, -0.8, 1.7) if self.options.task == "bathing" else (0.5, -0.75, 1.5)
+        self.task.setup_camera(eye, camera_width=FRAME_WIDTH, camera_height=FRAME_HEIGHT)
         return self.task.get_camera_image_depth()[0][..., :3].astype(np.uint8)
 
     def close(self) -> None:
