@@ -2,11 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from confoundry.cli.terminal import console, errors
+from confoundry.errors import ConfoundryError
+
+if TYPE_CHECKING:
+    from confoundry.experiment.plan import Experiment
+    from confoundry.experiment.runner import Outcome
 
 ExperimentArgument = Annotated[
     str, typer.Argument(help="A YAML file, or a shipped experiment's name.", show_default=False)
@@ -15,14 +20,23 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key. Repeatable."),
 ]
+OutOption = Annotated[
+    Path | None, typer.Option(help="The results folder.", show_default="results/NAME")
+]
+StorageOption = Annotated[
+    str | None,
+    typer.Option(metavar="s3://BUCKET/FOLDER", help="Keep a copy here, and resume from it."),
+]
+ClusterOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The file that `ray up` was given.")
+]
 
 
 def run(
     experiment: ExperimentArgument,
-    out: Annotated[
-        Path | None, typer.Option(help="The results folder.", show_default="results/NAME")
-    ] = None,
+    out: OutOption = None,
     overrides: SetOption = None,
+    storage: StorageOption = None,
     cpus: Annotated[
         int | None, typer.Option(min=1, help="CPUs for a local Ray.", show_default="all")
     ] = None,
@@ -35,27 +49,38 @@ def run(
     if check:
         console.print(f"{planned.path} is valid: {len(planned.trials)} trials.")
         return
+    conclude(run_with_display(planned, out, cpus, storage))
+
+
+def run_with_display(
+    planned: "Experiment", out: Path | None, cpus: int | None, storage: str | None
+) -> "Outcome":
     from confoundry.cli.progress import ProgressDisplay, print_summary
     from confoundry.experiment.runner import run_experiment
 
     display = ProgressDisplay(console)
     try:
         with display.bar:
-            outcome = run_experiment(planned, out, cpus=cpus, listener=display)
+            outcome = run_experiment(planned, out, cpus=cpus, listener=display, storage=storage)
     except KeyboardInterrupt:
         errors.print("Stopped. Finished trials are kept; the same command resumes.")
         raise typer.Exit(130) from None
     print_summary(console, outcome.results)
-    if outcome.tracking_error is not None:
-        errors.print(
-            f"MLflow is not up to date: {outcome.tracking_error}\n"
-            "The results are safe, and the same command sends them later.",
-            style="yellow",
-        )
+    return outcome
+
+
+def conclude(outcome: "Outcome") -> None:
+    from confoundry.cli.progress import print_warnings
+
+    print_warnings(errors, outcome)
     console.print(f"Results: {outcome.folder.resolve() / 'results.csv'}")
     console.print(f"Report:  {outcome.report.resolve()}")
     if failed := len(outcome.results.failed):
-        errors.print(f"{failed} trials failed. The same command tries them again.", style="red")
+        errors.print(
+            f"{failed} of {outcome.results.planned} trials failed; each has an error.txt under "
+            f"{outcome.folder / 'trials'}. Running the experiment again retries them.",
+            style="red",
+        )
         raise typer.Exit(1)
 
 
@@ -73,15 +98,34 @@ def ui(
     folder: Annotated[
         Path | None, typer.Argument(help="A results folder.", show_default="the latest")
     ] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="For MLflow.")] = 5000,
+    cluster: ClusterOption = None,
+    ray_port: Annotated[int, typer.Option(min=1, max=65535, help="For Ray's dashboard.")] = 8265,
+    metrics_port: Annotated[int, typer.Option(min=1, max=65535, help="For Prometheus.")] = 8080,
 ) -> None:
-    """Serve MLflow on loopback."""
-    from confoundry.experiment.ui import HOST, check_port, find_store, serve
+    """Serve MLflow on loopback; or tunnel to a cluster's MLflow, Ray dashboard and metrics."""
+    from confoundry.experiment.ui import HOST, MLFLOW_PORT, check_port, find_folder, serve
 
-    store = find_store(folder)
     check_port(port)
-    console.print(f"MLflow for {store}: http://{HOST}:{port}  (Ctrl-C stops it)")
-    serve(store, port)
+    if cluster is None:
+        found = find_folder(folder)
+        console.print(f"MLflow for {found}: http://{HOST}:{port}  (Ctrl-C stops it)")
+        serve(found, port)
+    if folder is not None:
+        raise ConfoundryError("Give either a results folder or --cluster, not both.")
+    from confoundry.experiment.cluster.tunnel import DASHBOARD_PORT, METRICS_PORT, tunnel
+
+    check_port(ray_port, "--ray-port")
+    check_port(metrics_port, "--metrics-port")
+    ports = {port: MLFLOW_PORT, ray_port: DASHBOARD_PORT, metrics_port: METRICS_PORT}
+    with tunnel(cluster, ports) as ssh:
+        console.print(f"MLflow:         http://{HOST}:{port}")
+        console.print(
+            f"Ray dashboard:  http://{HOST}:{ray_port}  (its token: `ray get-auth-token`)"
+        )
+        console.print(f"Metrics:        http://{HOST}:{metrics_port}/metrics  (Ctrl-C stops these)")
+        ssh.wait()
+    raise ConfoundryError("The connection to the head dropped. Run this again once it is up.")
 
 
 def list_names() -> None:

@@ -1,11 +1,13 @@
 """The `confoundry` command."""
 
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import typer
 
-from confoundry.cli import data, experiments, policies
+from confoundry.cli import cluster, data, experiments, policies
 from confoundry.cli.terminal import errors
 from confoundry.errors import ConfoundryError
 
@@ -15,25 +17,34 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-PANELS = {
+PANELS: dict[str, list[Callable[..., None]]] = {
     "Experiments": [experiments.run, experiments.report, experiments.ui, experiments.schema],
+    "Cluster": [cluster.submit, cluster.fetch],
     "Your own log": [data.inspect, policies.fit, data.predict, data.export, data.convert],
     "Environments": [policies.evaluate, policies.demos],
 }
 for panel, commands in PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(cluster.jobs_app, name="jobs", rich_help_panel="Cluster")
 app.command("list", rich_help_panel="Environments")(experiments.list_names)
 
 
-def main() -> None:
-    # So that `module:name` finds the user's own files, as `python -m` would.
-    sys.path.append(str(Path.cwd()))
+@contextmanager
+def reporting_errors() -> Iterator[None]:
+    """A user's mistake gets one message and status 2."""
     try:
-        app()
+        yield
     except ConfoundryError as error:
         errors.print(f"Error: {error}", style="red")
         sys.exit(2)
     except OSError as error:
         errors.print(f"Error: {error}. Nothing that was saved is lost.", style="red")
         sys.exit(2)
+
+
+def main() -> None:
+    # So that `module:name` finds the user's own files, as `python -m` would.
+    sys.path.append(str(Path.cwd()))
+    with reporting_errors():
+        app()

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from confoundry.experiment.runner import Listener
+from confoundry.experiment.listener import Listener
 
 if TYPE_CHECKING:
     from confoundry.experiment.execution import Update
     from confoundry.experiment.plan import Experiment
+    from confoundry.experiment.runner import Outcome
     from confoundry.experiment.trial import Trial
     from confoundry.report.results import Results
 
 MAX_SUMMARY_ROWS = 120
+SECONDS_BETWEEN_LINES = 30
 
 
 class ProgressDisplay(Listener):
@@ -27,43 +31,97 @@ class ProgressDisplay(Listener):
         self.console = console
         self.bar = progress.Progress(
             progress.SpinnerColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(bar_width=24),
+            progress.BarColumn(bar_width=16),
             progress.TimeElapsedColumn(),
             progress.TextColumn("{task.fields[left]}"),
+            progress.TextColumn("{task.description}", markup=False),
             console=console,
             transient=True,
             refresh_per_second=4,
-            speed_estimate_period=3600,
             disable=not console.is_terminal,
         )
         self.running: dict[str, float] = {}
+        """How far each running trial has got, from 0 to 1."""
+        self.names: dict[str, str] = {}
         self.ended = self.total = 0
+        self.origin: tuple[float, float] | None = None
+        """The time and the progress from which the pace is measured."""
+        self.printed_at = time.monotonic()
 
     def started(self, experiment: Experiment, pending: Sequence[Trial]) -> None:
         self.total = len(pending)
         done = len(experiment.trials) - self.total
         resumed = f", {done} already finished" if done else ""
-        self.console.print(f"{experiment.spec.name}: {len(experiment.trials)} trials{resumed}")
-        self.task = self.bar.add_task(f"0/{self.total} starting", total=self.total, left="")
+        trials = f"{len(experiment.trials)} trial{'s' * (len(experiment.trials) != 1)}"
+        self._print(f"{experiment.spec.name}: {trials}{resumed}")
+        self.task = self.bar.add_task("starting Ray", total=self.total, left="")
+
+    def began(self, trial: Trial) -> None:
+        self.running[trial.id], self.names[trial.id] = 0.0, trial.name
+        self.origin = self.origin or (time.monotonic(), 0.0)
 
     def updated(self, trial: Trial, update: Update) -> None:
-        steps = trial.method.total_steps()
-        if update.result is not None:
-            self.ended += 1
-            self.running.pop(trial.id, None)
-        elif steps and update.points:
-            self.running[trial.id] = min(update.points[-1]["step"] / steps, 0.99)
+        if update.result is None:
+            if update.points and (steps := trial.method.total_steps()):
+                self.running[trial.id] = min(update.points[-1]["step"] / steps, 0.99)
+            return
+        self.ended += 1
+        self.running.pop(trial.id, None)
+        if self.ended == 1:
+            self.first_end = (time.monotonic(), self._completed())
+        elif self.ended > 2 * len(self.running) + 2:
+            # The first trials include the workers' start, which would inflate the estimate.
+            self.origin = self.first_end
         label = f"{self.ended}/{self.total} {trial.name}"
-        completed = self.ended + sum(self.running.values())
-        self.bar.update(self.task, completed=completed, description=label)
-        seconds = self.bar.tasks[0].time_remaining
-        left = f"about {seconds // 60:.0f}:{seconds % 60:02.0f} left" if seconds else ""
-        self.bar.update(self.task, left=left)
-        if update.result is not None and update.result["status"] != "ok":
-            self.console.print(f"{label} failed: {update.result['error']}", style="red")
-        elif update.result is not None and not self.console.is_terminal:
-            self.console.print(f"{label}  {left}")
+        if update.result["status"] != "ok":
+            self._print(f"{label} failed: {update.result['error']}", "red")
+        elif not self.console.is_terminal:
+            self._print(f"{label}  {self._time_left()}".rstrip())
+
+    def interrupted(self, trial: Trial) -> None:
+        self.running.pop(trial.id, None)
+        self.noticed(f"{trial.name}: its process died, so it will start again.")
+
+    def noticed(self, message: str) -> None:
+        self._print(message, "yellow")
+
+    def ticked(self) -> None:
+        doing = "waiting for a worker" if self.ended < self.total else "writing the report"
+        if self.running:
+            first, share = next(iter(self.running.items()))
+            doing = self.names[first] + (f" at {share:.0%}" if share else "")
+            doing += f" and {len(self.running) - 1} more" * (len(self.running) > 1)
+        status, left = f"{self.ended}/{self.total} {doing}", self._time_left()
+        self.bar.update(self.task, completed=self._completed(), description=status, left=left)
+        quiet_for = time.monotonic() - self.printed_at
+        if not self.console.is_terminal and quiet_for > SECONDS_BETWEEN_LINES:
+            self._print(f"... {status}  {left}".rstrip())
+
+    def _completed(self) -> float:
+        return self.ended + sum(self.running.values())
+
+    def _time_left(self) -> str:
+        completed = self._completed()
+        if self.origin is None or not self.origin[1] < completed < self.total:
+            return ""
+        pace = (time.monotonic() - self.origin[0]) / (completed - self.origin[1])
+        seconds = pace * (self.total - completed)
+        return f"about {timedelta(seconds=round(seconds))} left"
+
+    def _print(self, line: str, style: str | None = None) -> None:
+        self.console.print(line, style=style)
+        self.printed_at = time.monotonic()
+
+
+def print_warnings(console: Console, outcome: Outcome) -> None:
+    copies = {"MLflow": outcome.tracking_error, "The copy on S3": outcome.storage_error}
+    for copy, reason in copies.items():
+        if reason is not None:
+            console.print(
+                f"{copy} is not up to date: {reason}\n"
+                "The results are safe, and the same command sends them later.",
+                style="yellow",
+            )
 
 
 def print_summary(console: Console, results: Results) -> None:

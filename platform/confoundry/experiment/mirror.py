@@ -1,45 +1,139 @@
-"""Keeping MLflow off the driver's path: it is slow to start, and its server may be down."""
+"""Keeping MLflow up to date from a process of its own.
 
+MLflow is slow to start and its server may be down, so the driver never waits for it. The process
+also outlives a killed driver by a moment, in which it closes the runs that were open.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock
 
 from confoundry.experiment.folder import ResultsFolder
-from confoundry.experiment.tracking import Tracker
+from confoundry.experiment.listener import Listener
+from confoundry.experiment.mlflow_store import MLFLOW_VARIABLES
 
-SECONDS_BEFORE_RETRY = 60
+if TYPE_CHECKING:
+    from confoundry.experiment.execution import Update
+    from confoundry.experiment.tracking import Tracker
+    from confoundry.experiment.trial import Trial
+
+SECONDS_BEFORE_RETRY = 20
+CLIENT_VARIABLES = MLFLOW_VARIABLES | {
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # A request that MLflow repeats can make a second run. We retry by looking the runs up again.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 
-class Mirror:
-    """Syncs trials on a thread. A failure loses nothing, since the folder is the record."""
+class Mirror(Listener):
+    """The driver's end. A failure loses nothing, since the folder is the record."""
 
-    def __init__(self, folder: ResultsFolder, source_folder: Path) -> None:
-        self._connect = lambda: Tracker(folder, source_folder)
-        self._tracker: Tracker | None = None
-        self._error: Exception | None = None
-        self._retry_at = 0.0
-        self._thread = ThreadPoolExecutor(max_workers=1)
-        self._thread.submit(self._sync, [], False)
+    def __init__(self, folder: Path, own_store: bool = False) -> None:
+        """`own_store` ignores MLFLOW_TRACKING_URI."""
+        ignored = {"MLFLOW_TRACKING_URI": ""} if own_store else {}
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__, str(folder.resolve())],
+            env=CLIENT_VARIABLES | dict(os.environ) | ignored,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
 
-    def update(self, trial_id: str, running: bool) -> None:
-        self._thread.submit(self._sync, [trial_id], running)
+    def updated(self, trial: Trial, update: Update) -> None:
+        assert self._process.stdin is not None
+        state = "running" if update.result is None else "ended"
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(f"{trial.id} {state}\n".encode())
 
-    def close(self) -> Exception | None:
-        """Sync every trial, so that no run stays open. Returns why that failed, if it did."""
-        self._thread.shutdown()
-        self._retry_at = 0.0
-        self._sync(None, False)
-        return self._error
+    def finish(self) -> None:
+        """No more updates will come: sync every trial, so that no run stays open."""
+        assert self._process.stdin is not None
+        self._process.stdin.close()
 
-    def _sync(self, trial_ids: list[str] | None, running: bool) -> None:
-        if time.monotonic() < self._retry_at:
-            return
-        try:
-            tracker = self._tracker = self._tracker or self._connect()
-            for trial_id in {*tracker.trials, *tracker.runs} if trial_ids is None else trial_ids:
-                tracker.sync(trial_id, running)
-            self._error = None
-        except Exception as error:
-            # A failed call may still have reached the store, so look its runs up afresh.
-            self._tracker, self._error = None, error
-            self._retry_at = time.monotonic() + SECONDS_BEFORE_RETRY
+    def wait(self) -> str | None:
+        """Returns why MLflow is not up to date, if it is not."""
+        assert self._process.stdout is not None
+        with self._process:
+            self.finish()
+            reason = self._process.stdout.read().decode(errors="replace").strip()
+        if self._process.returncode == 0:
+            return None
+        return reason or f"its process ended with status {self._process.returncode}."
+
+
+class _Follower:
+    """The process's end. A trial that changes twice before its turn is synced once."""
+
+    def __init__(self, folder: ResultsFolder) -> None:
+        self.folder = folder
+        self.changed: dict[str, bool] = {}
+        self.finished = threading.Event()
+        self.tracker: Tracker | None = None
+
+    def listen(self) -> None:
+        for line in sys.stdin:
+            trial_id, state = line.split()
+            self.changed[trial_id] = state == "running"
+        self.finished.set()
+
+    def connect(self) -> Tracker:
+        from confoundry.experiment.tracking import Tracker
+
+        if self.tracker is None:
+            self.tracker = Tracker(self.folder, os.environ.get("MLFLOW_TRACKING_URI"))
+        return self.tracker
+
+    def follow(self) -> None:
+        while not self.finished.is_set():
+            try:
+                tracker = self.connect()
+                for trial_id in list(self.changed):
+                    tracker.sync(trial_id, self.changed.pop(trial_id))
+                time.sleep(0.1)
+            except Exception:
+                # The failed call may still have reached the store, so look the runs up afresh.
+                self.tracker = None
+                self.finished.wait(SECONDS_BEFORE_RETRY)
+
+    def sync_all(self) -> None:
+        tracker = self.connect()
+        for trial_id in {**tracker.trials, **tracker.runs}:
+            tracker.sync(trial_id)
+
+
+def _main(path: str) -> int:
+    # Stopping a job signals all its processes. This one ends when the driver has.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    follower = _Follower(ResultsFolder(Path(path)))
+    threading.Thread(target=follower.listen, daemon=True).start()
+    try:
+        # The mirror of a killed run may still be closing its runs.
+        with FileLock(Path(path, ".mlflow.lock")):
+            follower.follow()
+            follower.sync_all()
+    except Exception as error:
+        # A server's address may hold a password.
+        print(re.sub(r"//[^/\s@]+@", "//", " ".join(str(error).split()))[:500])
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    status = _main(sys.argv[1])
+    sys.stdout.flush()
+    os._exit(status)  # Unloading MLflow takes half a second, for which the user would wait.

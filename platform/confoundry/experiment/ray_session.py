@@ -1,24 +1,35 @@
 """Connecting to `RAY_ADDRESS`, or starting a private Ray that stays on loopback."""
 
+import json
 import logging
 import os
 import secrets
-import tempfile
-from collections.abc import Iterator, Mapping
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import psutil
 
 from confoundry.errors import ConfoundryError
 
 # One thread a trial: the networks are small, and results must not depend on the core count.
 WORKER_VARIABLES = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-# Ray reads these when it is first imported.
+# Ray reads these once, some when it is first imported.
 LOCAL_VARIABLES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Bind to 127.0.0.1.
     "RAY_AUTH_MODE": "token",  # Other users of the machine can reach loopback.
-    "RAY_enable_worker_prestart": "0",  # They would lack our runtime environment, and go unused.
+    "RAY_enable_worker_prestart": "0",  # They would lack Tune's runtime environment, and go unused.
     "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
 }
+# `ray.init` has no switch for these processes, which a private Ray never uses. The first starts
+# even without a dashboard, and asks cloud metadata addresses where it runs.
+UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
+QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
 @contextmanager
@@ -35,43 +46,77 @@ def environment_variables(values: Mapping[str, str]) -> Iterator[None]:
                 os.environ[name] = value
 
 
-@contextmanager
-def ray_session(module_folders: list[Path], cpus: int | None = None) -> Iterator[None]:
-    """Workers can import from `module_folders`. A Ray that the caller started is left running."""
+def cluster_address() -> str | None:
     address = os.environ.get("RAY_ADDRESS")
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    if not address:
-        for name, value in (LOCAL_VARIABLES | {"RAY_AUTH_TOKEN": secrets.token_hex()}).items():
-            os.environ.setdefault(name, value)
-    import ray
+    return None if address in ("", "local") else address
 
-    if ray.is_initialized():
+
+@contextmanager
+def ray_session(module_folders: Sequence[Path], cpus: int | None = None) -> Iterator[None]:
+    """Workers can import from `module_folders`. A Ray that the caller started is left running."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    variables = _worker_variables(module_folders)
+    with ExitStack() as cleanup:
+        if address := cluster_address():
+            _connect(address, variables, cleanup)
+        else:
+            _start(cpus, variables, cleanup)
+        yield
+
+
+def _worker_variables(module_folders: Sequence[Path]) -> dict[str, str]:
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env", {})
+    if "working_dir" in job:
+        # Each node has its own copy of a job's folder, and starts the workers there.
+        here = Path.cwd()
+        module_folders = [
+            f.relative_to(here) if f.is_relative_to(here) else f for f in module_folders
+        ]
     search_path = [*map(str, module_folders), *filter(None, [os.environ.get("PYTHONPATH")])]
     variables = WORKER_VARIABLES | {"PYTHONPATH": os.pathsep.join(search_path)}
-    quiet = {"logging_level": logging.CRITICAL, "log_to_driver": False}
-    with ExitStack() as cleanup:
-        if address:
-            cleanup.callback(ray.shutdown)
-            try:
-                ray.init(address, runtime_env={"env_vars": variables}, **quiet)
-            except ConnectionError as error:
-                raise ConfoundryError(
-                    f"Cannot reach Ray at RAY_ADDRESS={address}. Unset it to run locally. {error}"
-                ) from error
-        else:
-            # Ray asks cloud metadata addresses where it runs, unless its home folder says.
-            home = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-            (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-            runtime_env = {"env_vars": variables | {"HOME": str(Path.home())}}
-            cleanup.callback(ray.shutdown)
-            with environment_variables({"HOME": str(home), **WORKER_VARIABLES}):
-                ray.init(
-                    "local",
-                    num_cpus=cpus,
-                    include_dashboard=False,
-                    runtime_env=runtime_env,
-                    **quiet,
-                )
-        yield
+    # Ray refuses a variable that the job has set already.
+    return {name: value for name, value in variables.items() if name not in job.get("env_vars", {})}
+
+
+def _connect(address: str, variables: dict[str, str], cleanup: ExitStack) -> None:
+    import ray
+
+    if "://" in address:
+        raise ConfoundryError(
+            f"RAY_ADDRESS={address} is a URL, but `run` must be on a machine of the cluster, with "
+            "RAY_ADDRESS=auto or HOST:PORT. From elsewhere, use `confoundry submit --address`."
+        )
+    cleanup.callback(ray.shutdown)
+    try:
+        ray.init(address, runtime_env={"env_vars": variables}, **QUIET)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise ConfoundryError(
+            f"Cannot reach Ray at RAY_ADDRESS={address}. Unset it to run locally. {error}"
+        ) from error
+
+
+def _start(cpus: int | None, variables: dict[str, str], cleanup: ExitStack) -> None:
+    for name, value in (LOCAL_VARIABLES | {"RAY_AUTH_TOKEN": secrets.token_hex()}).items():
+        os.environ.setdefault(name, value)
+    import ray
+    from ray._private.node import Node
+
+    others = set(psutil.Process().children(recursive=True))
+    cleanup.callback(ray.shutdown)
+    skipped: dict[str, Any] = dict.fromkeys(UNUSED_SERVICES, lambda *_, **__: None)
+    with environment_variables(variables), mock.patch.multiple(Node, **skipped):
+        ray.init("local", num_cpus=cpus, include_dashboard=False, **QUIET)
+    _kill_if_we_die(set(psutil.Process().children(recursive=True)) - others, cleanup)
+
+
+def _kill_if_we_die(processes: set[psutil.Process], cleanup: ExitStack) -> None:
+    """After a `kill -9`, Ray's agents spend a minute trying to tell the dead cluster about it."""
+    command = ["sh", "-c", 'read _; kill -9 "$@"', "sh", *(str(p.pid) for p in processes)]
+    watcher = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True
+    )
+    cleanup.enter_context(watcher)
+    cleanup.callback(watcher.kill)

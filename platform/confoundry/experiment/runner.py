@@ -4,40 +4,34 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from confoundry.experiment.execution import Update, failure
 from confoundry.experiment.folder import ResultsFolder
+from confoundry.experiment.listener import Listener
 from confoundry.experiment.mirror import Mirror
 from confoundry.experiment.plan import Experiment, load_experiment
-from confoundry.experiment.ray_session import ray_session
-from confoundry.experiment.trial import Trial
+from confoundry.experiment.provenance import provenance_of
+from confoundry.experiment.ray_session import cluster_address, ray_session
 
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
+    from confoundry.experiment.execution import Update
+    from confoundry.experiment.trial import Trial
     from confoundry.report.results import Results
-
-ATTEMPTS = 3
-
-
-class Listener:
-    """Hears how a run is going. Override what you need."""
-
-    def started(self, experiment: Experiment, pending: Sequence[Trial]) -> None: ...
-
-    def updated(self, trial: Trial, update: Update) -> None: ...
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """The errors say why a copy is not up to date, if it is not. Running again catches it up."""
+
     results: Results
     folder: Path
     report: Path
-    tracking_error: Exception | None
-    """Why MLflow is not up to date, if it is not. Running again catches it up."""
+    tracking_error: str | None
+    storage_error: str | None = None
 
 
 def run_experiment(
@@ -46,25 +40,39 @@ def run_experiment(
     overrides: Sequence[str] = (),
     cpus: int | None = None,
     listener: Listener | None = None,
+    storage: str | None = None,
 ) -> Outcome:
-    """Run the trials that `out` (by default results/NAME) does not hold yet, and report."""
+    """Run the trials that `out` (by default results/NAME) does not hold yet, and report.
+
+    `storage`, as s3://BUCKET/FOLDER, keeps a copy of `out`, and the run resumes from that too.
+    """
     if not isinstance(experiment, Experiment):
         experiment = load_experiment(experiment, overrides)
-    listener = listener or Listener()
-    folder = ResultsFolder(Path(out or Path("results", experiment.spec.name)))
+    folder = ResultsFolder.named(out, experiment.spec.name)
     logs = _load_logs(experiment.trials)
-    with folder.claimed_for(experiment), ThreadPoolExecutor(max_workers=1) as background:
-        pending = [trial for trial in experiment.trials if not folder.succeeded(trial.id)]
-        listener.started(experiment, pending)
-        mirror = Mirror(folder, experiment.path.parent)
+    listeners, replica = [listener or Listener()], None
+    with ExitStack() as stack:
+        stack.enter_context(folder.claimed())
+        if storage is not None:
+            from confoundry.experiment.bucket import Bucket, Replica
+
+            replica = Replica(Bucket(storage), folder)
+            stack.enter_context(replica.claimed())
+        provenance = provenance_of(experiment.path.parent)
+        folder.adopt(experiment, provenance)
+        if replica is not None:
+            stack.enter_context(replica.uploading())
+            listeners.append(replica)
+        mirror = Mirror(folder.path)
         try:
-            if pending:
-                with ray_session([experiment.path.resolve().parent, Path.cwd()], cpus):
-                    _run_trials(pending, logs, folder, mirror, listener)
+            _run_pending(
+                experiment, logs, cpus, _Recorder(folder, provenance, [*listeners, mirror])
+            )
+            mirror.finish()
+            results, report = build_report(folder.path)
         finally:
-            closing = background.submit(mirror.close)
-        results, report = build_report(folder.path)
-        return Outcome(results, folder.path, report, closing.result())
+            tracking_error = mirror.wait()
+    return Outcome(results, folder.path, report, tracking_error, replica.error if replica else None)
 
 
 def build_report(path: Path) -> tuple[Results, Path]:
@@ -90,29 +98,63 @@ def _load_logs(trials: Sequence[Trial]) -> dict[str, Demonstrations]:
     return logs
 
 
-def _run_trials(
-    trials: Sequence[Trial],
-    logs: dict[str, Demonstrations],
-    folder: ResultsFolder,
-    mirror: Mirror,
-    listener: Listener,
+def _run_pending(
+    experiment: Experiment, logs: dict[str, Demonstrations], cpus: int | None, recorder: _Recorder
 ) -> None:
-    from confoundry.experiment.sweep import check_capacity, run_on_tune
+    folder = recorder.folder
+    pending = [trial for trial in experiment.trials if not folder.succeeded(trial.id)]
+    for listener in recorder.listeners:
+        listener.started(experiment, pending)
+    if not pending:
+        return
+    with ray_session([experiment.path.resolve().parent, Path.cwd()], cpus):
+        from confoundry.experiment.capacity import check_capacity
 
-    check_capacity(trials)
-    unfinished = {trial.id: trial for trial in trials}
+        capacity = check_capacity(pending, recorder.noticed)
 
-    def receive(trial: Trial, update: Update) -> None:
+        from confoundry.experiment.event_files import EventFiles
+        from confoundry.experiment.gauges import Gauges
+        from confoundry.experiment.sweep import run_on_tune
+
+        recorder.listeners.append(EventFiles(folder.path / "tensorboard"))
+        if cluster_address():
+            recorder.listeners.append(gauges := Gauges(folder))
+            gauges.started(experiment, pending)
+        run_on_tune(pending, logs, folder.checkpoint, capacity, recorder)
+        recorder.ticked()
+
+
+class _Recorder(Listener):
+    """Writes each update to the folder, and only then tells the listeners."""
+
+    def __init__(
+        self, folder: ResultsFolder, provenance: dict[str, str], listeners: list[Listener]
+    ) -> None:
+        self.folder, self.provenance, self.listeners = folder, provenance, listeners
+        self.began_at: dict[str, float] = {}
+
+    def began(self, trial: Trial) -> None:
+        self.began_at[trial.id] = time.time()
+        for listener in self.listeners:
+            listener.began(trial)
+
+    def updated(self, trial: Trial, update: Update) -> None:
         if update.result is not None:
-            update.result["time"] = time.time()
-            unfinished.pop(trial.id, None)
-        folder.record(trial.id, update)
-        mirror.update(trial.id, running=update.result is None)
-        listener.updated(trial, update)
+            now = time.time()
+            update.result |= {"started": self.began_at.pop(trial.id, now), "time": now}
+            update.result["provenance"] = self.provenance
+        self.folder.record(trial.id, update)
+        for listener in self.listeners:
+            listener.updated(trial, update)
 
-    for _ in range(ATTEMPTS):
-        if unfinished:
-            saved = {name: state for name in unfinished if (state := folder.checkpoint(name))}
-            run_on_tune(list(unfinished.values()), logs, saved, folder.path / "tune", receive)
-    for trial in list(unfinished.values()):
-        receive(trial, failure(f"Its process died {ATTEMPTS} times. Is the machine out of memory?"))
+    def interrupted(self, trial: Trial) -> None:
+        for listener in self.listeners:
+            listener.interrupted(trial)
+
+    def noticed(self, message: str) -> None:
+        for listener in self.listeners:
+            listener.noticed(message)
+
+    def ticked(self) -> None:
+        for listener in self.listeners:
+            listener.ticked()

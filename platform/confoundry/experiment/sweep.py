@@ -1,136 +1,184 @@
-"""Running trials on Ray Tune."""
+"""Running trials on Ray Tune.
+
+Tune places the trials and reuses their processes. It is never asked to restore: the results folder
+says what is left to do, and a trial whose process dies is suggested again with its checkpoint.
+"""
 
 import logging
+import math
+import tempfile
 import time
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import ray
 from ray import cloudpickle, tune
-from ray.tune.logger import TBXLoggerCallback
 
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.errors import ConfoundryError
-from confoundry.experiment.execution import Update, execute
+from confoundry.experiment.capacity import Capacity, present_capacity
+from confoundry.experiment.execution import Update, execute, failure
+from confoundry.experiment.listener import Listener
 from confoundry.experiment.ray_session import environment_variables
 from confoundry.experiment.trial import Trial
 
+ATTEMPTS = 3
+"""How often a trial's process may die without having got any further."""
 TUNE_VARIABLES = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": str(10**9),
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
+Checkpoints = Callable[[str], bytes | None]
 
 
 def run_on_tune(
     trials: Sequence[Trial],
     logs: Mapping[str, Demonstrations],
-    checkpoints: Mapping[str, bytes],
-    storage: Path,
-    receive: Callable[[Trial, Update], None],
+    checkpoints: Checkpoints,
+    capacity: Capacity,
+    listener: Listener,
 ) -> None:
-    """Try each trial once. One whose process dies sends no result; the caller may try it again.
+    """Returns once `listener` has had a result for every trial.
 
     `logs` holds the files' demonstrations, by the JSON of `Trial.demos`.
     """
-    by_id = {trial.id: trial for trial in trials}
-    # Pickled one by one, so that a worker unpacks only the trial that it runs.
-    packed = {name: cloudpickle.dumps(trial) for name, trial in by_id.items()}
-    trainable = tune.with_parameters(_trainable, trials=packed, logs=logs, checkpoints=checkpoints)
-    gpu_share = _gpu_share()
-    tuner = tune.Tuner(
-        tune.with_resources(trainable, lambda config: _bundles(by_id[config["trial"]], gpu_share)),
-        param_space={"trial": tune.grid_search(list(by_id))},
-        tune_config=tune.TuneConfig(
-            reuse_actors=True,
-            trial_dirname_creator=lambda tune_trial: tune_trial.config["trial"],
-        ),
-        run_config=tune.RunConfig(
-            name=time.strftime("%Y-%m-%d_%H-%M-%S"),
-            storage_path=str(storage.resolve()),
-            verbose=0,
-            callbacks=[_Relay(lambda name, update: receive(by_id[name], update)), _TensorBoard()],
-        ),
+    queue = _Queue(trials, checkpoints, capacity, listener)
+    trainable = tune.with_resources(
+        tune.with_parameters(_trainable, logs=logs),
+        lambda config: tune.PlacementGroupFactory(config["bundles"]),
     )
+    # Enough waiting trials to fill the cluster at its largest, which is what makes it grow.
+    waiting = {"TUNE_MAX_PENDING_TRIALS_PG": str(min(math.ceil(capacity.total("CPU")), 200))}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with environment_variables(TUNE_VARIABLES):
-        tuner.fit()
+    with tempfile.TemporaryDirectory() as unread, environment_variables(TUNE_VARIABLES | waiting):
+        tune.Tuner(
+            trainable,
+            tune_config=tune.TuneConfig(search_alg=queue, num_samples=-1, reuse_actors=True),
+            run_config=tune.RunConfig(storage_path=unread, verbose=0, callbacks=[_Relay(queue)]),
+        ).fit()
 
 
-def check_capacity(trials: Sequence[Trial]) -> None:
-    available = ray.cluster_resources().get("CPU", 0)
-    for trial in trials:
-        needed = sum(bundle.get("CPU", 0) for bundle in trial.method.resources())
-        if needed > available + 1e-6:
-            raise ConfoundryError(
-                f"'{trial.label}' needs {needed:g} CPUs at once, but Ray has {available:g}. "
-                "Lower its 'env_runners' or 'cpus_per_runner', or use a larger cluster."
-            )
-
-
-def _gpu_share() -> float:
-    """Each trial's part of a GPU. Ray hides the GPUs from a trial that asks for none."""
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    shares = [node.get("GPU", 0) / node["CPU"] for node in nodes if node.get("CPU")]
-    return int(min(1, *shares, 1) * 100) / 100
-
-
-def _bundles(trial: Trial, gpu_share: float) -> tune.PlacementGroupFactory:
-    own, *others = trial.method.resources()
-    if gpu_share and getattr(trial.method, "device", "cpu") != "cpu":
-        own = {"GPU": gpu_share} | own
-    return tune.PlacementGroupFactory([own, *others])
-
-
-def _trainable(
-    config: dict[str, str],
-    trials: Mapping[str, bytes],
-    logs: Mapping[str, Demonstrations],
-    checkpoints: Mapping[str, bytes],
-) -> None:
-    trial = cloudpickle.loads(trials[config["trial"]])
+def _trainable(config: dict[str, Any], logs: Mapping[str, Demonstrations]) -> None:
+    packed, checkpoint = config["parcel"].take()
 
     def send(update: Update) -> None:
         tune.report({"parcel": _Parcel(update), "done": update.result is not None})
 
-    execute(trial, logs.get(trial.demos.model_dump_json()), checkpoints.get(trial.id), send)
+    try:
+        trial = cloudpickle.loads(packed)
+    except Exception as error:
+        send(failure(f"A worker cannot load this trial: {error}. `submit` ships your modules."))
+    else:
+        execute(trial, logs.get(trial.demos.model_dump_json()), checkpoint, send)
 
 
 class _Parcel:
-    """Tune keeps every trial's last report. Emptying this keeps the driver's memory flat."""
+    """Tune keeps every trial's config and last report. Emptying these keeps the memory flat."""
 
-    def __init__(self, update: Update | None) -> None:
-        self.update = update
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+    def take(self) -> Any:
+        content, self.content = self.content, None
+        return content
 
 
-class _Relay(tune.Callback):
-    def __init__(self, receive: Callable[[str, Update], None]) -> None:
-        self.receive = receive
+class _Queue(tune.search.Searcher):
+    """Hands Tune the trials in order, and again those whose process died."""
 
-    def on_trial_result(self, *, trial: Any, result: dict, **_: Any) -> None:
-        if result["parcel"].update is not None:
-            self.receive(trial.config["trial"], result["parcel"].update)
+    def __init__(
+        self,
+        trials: Sequence[Trial],
+        checkpoints: Checkpoints,
+        capacity: Capacity,
+        listener: Listener,
+    ) -> None:
+        super().__init__()
+        self.waiting = deque(trials)
+        self.checkpoints, self.capacity, self.listener = checkpoints, capacity, listener
+        self.placed: dict[str, Trial] = {}
+        self.deaths = Counter[str]()
+        self.furthest_step: dict[str, float] = {}
+        self.shortfall: str | None = None
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        if not self.waiting:
+            return None if self.placed else self.FINISHED
+        trial = self.placed[trial_id] = self.waiting.popleft()
+        parcel = _Parcel((cloudpickle.dumps(trial), self.checkpoints(trial.id)))
+        return {"parcel": parcel, "bundles": self.capacity.bundles(trial)}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`_Relay` reports the end of a trial, with more than Tune tells a searcher."""
+
+    def receive(self, trial_id: str, update: Update) -> None:
+        trial = self.placed[trial_id] if update.result is None else self.placed.pop(trial_id)
+        if update.checkpoint and update.points:
+            step = update.points[-1]["step"]
+            if step > self.furthest_step.get(trial.id, -1):
+                self.furthest_step[trial.id] = step
+                del self.deaths[trial.id]
+        self.listener.updated(trial, update)
+
+    def retry(self, trial_id: str, details: str) -> None:
+        trial = self.placed[trial_id]
+        self.deaths[trial.id] += 1
+        if self.deaths[trial.id] < ATTEMPTS:
+            self.waiting.appendleft(self.placed.pop(trial_id))
+            self.listener.interrupted(trial)
+            return
+        update = failure(f"Its process died {ATTEMPTS} times. Is the machine out of memory?")
+        update.files["error.txt"] = details.encode()
+        self.receive(trial_id, update)
+
+    def explain_waiting(self) -> None:
+        """Say so, once, when the machines that are up cannot hold a trial."""
+        present, shortfall = present_capacity(), None
+        for trial in self.placed.values():
+            if not present.holds(bundles := self.capacity.bundles(trial)):
+                shortfall = f"{present.shortfall(trial, bundles, 'has')}. Waiting for more."
+                break
+        if shortfall and shortfall != self.shortfall:
+            self.listener.noticed(shortfall)
+        self.shortfall = shortfall
 
     def __getstate__(self) -> dict:
-        # Tune pickles its callbacks for a restore that we never ask of it.
+        # Tune pickles this for a restore that we never ask of it.
         return {}
 
 
-class _TensorBoard(TBXLoggerCallback):
-    """Writes each curve point at its own step, then empties the parcel."""
+class _Relay(tune.Callback):
+    """Acts between Tune's steps, since an error raised within one loses its type."""
 
-    def log_trial_result(self, iteration: int, trial: Any, result: dict) -> None:
-        update, result["parcel"].update = result["parcel"].update, None
-        if update is None:
-            return
-        final = {f"final/{k}": v for k, v in (update.result or {}).get("metrics", {}).items()}
-        for point in [*update.points, *([final] if final else [])]:
-            values = {name: value for name, value in point.items() if name not in ("step", "time")}
-            steps = {"training_iteration": point.get("step", 0)}
-            super().log_trial_result(iteration, trial, values | steps)
+    def __init__(self, queue: _Queue) -> None:
+        self.queue = queue
+        self.events: deque[Callable[[], None]] = deque()
+        self.next_tick = 0.0
 
-    def _try_log_hparams(self, trial: Any, result: dict) -> None:
-        """The only parameter is the trial's id; MLflow has the real ones."""
+    def on_trial_start(self, *, trial: Any, **_: Any) -> None:
+        trial.config["parcel"].take()
+        trial.evaluated_params.clear()
+        self.events.append(lambda: self.queue.listener.began(self.queue.placed[trial.trial_id]))
+
+    def on_trial_result(self, *, trial: Any, result: dict, **_: Any) -> None:
+        if update := result["parcel"].take():
+            self.events.append(lambda: self.queue.receive(trial.trial_id, update))
+
+    def on_trial_error(self, *, trial: Any, **_: Any) -> None:
+        details = Path(trial.error_file).read_text()
+        self.events.append(lambda: self.queue.retry(trial.trial_id, details))
+
+    def on_step_end(self, **_: Any) -> None:
+        while self.events:
+            self.events.popleft()()
+        if time.monotonic() >= self.next_tick:
+            self.next_tick = time.monotonic() + 1
+            self.queue.explain_waiting()
+            self.queue.listener.ticked()
+
+    def __getstate__(self) -> dict:
+        return {}

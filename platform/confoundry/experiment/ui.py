@@ -1,4 +1,4 @@
-"""Serving a results folder's MLflow store on loopback."""
+"""Serving a folder's MLflow store on loopback."""
 
 import os
 import socket
@@ -7,35 +7,58 @@ from pathlib import Path
 from typing import NoReturn
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.tracking import DATABASE, MLFLOW_VARIABLES, local_store
+from confoundry.experiment.folder import MANIFEST, ResultsFolder
+from confoundry.experiment.mirror import Mirror
+from confoundry.experiment.mlflow_store import (
+    DATABASE,
+    MLFLOW_VARIABLES,
+    artifact_root,
+    open_store,
+)
 
 HOST = "127.0.0.1"
+MLFLOW_PORT = 5000
 
 
-def find_store(folder: Path | None) -> Path:
-    """`folder`, or else the one last written: the current folder, or one under results/."""
-    roots = [folder] if folder else [Path(), Path("results")]
-    stores = [s for root in roots for s in (*root.glob(DATABASE), *root.glob(f"*/{DATABASE}"))]
-    if not stores:
+def find_folder(given: Path | None) -> Path:
+    """`given`, or else the results last written: the current folder, or one under results/."""
+    roots = [given] if given else [Path(), Path("results")]
+    patterns = [prefix + name for prefix in ("", "*/") for name in (DATABASE, MANIFEST)]
+    marks = [mark for root in roots for pattern in patterns for mark in root.glob(pattern)]
+    if not marks:
         raise ConfoundryError(
-            f"There is no {DATABASE} in {roots[-1]}. Name the folder that `confoundry run` wrote."
+            f"There are no results in {roots[-1]}. Name the folder that `confoundry run` wrote."
         )
-    return max(stores, key=lambda store: store.stat().st_mtime).parent
+    return max(marks, key=lambda mark: (mark.parent == given, mark.stat().st_mtime)).parent
 
 
-def check_port(port: int) -> None:
+def check_port(port: int, option: str = "--port") -> None:
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
-        raise ConfoundryError(f"Cannot use port {port}: {error.strerror}. Try --port.") from error
+        reason = os.strerror(error.errno or 0)
+        raise ConfoundryError(f"Cannot use port {port}: {reason}. Try {option}.") from error
 
 
-def serve(folder: Path, port: int) -> NoReturn:
-    """Become the server. It has no authentication, so it never listens beyond loopback."""
-    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+def server_command(path: Path, port: int) -> tuple[list[str], dict[str, str]]:
+    """The command and its environment. It has no authentication, so it stays on loopback."""
+    for name, value in MLFLOW_VARIABLES.items():
+        os.environ.setdefault(name, value)
+    folder = ResultsFolder(path)
+    store = open_store(path, folder.manifest()["uid"] if folder.exists() else None)
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
+    command += ["--backend-store-uri", store, "--default-artifact-root", artifact_root(path)]
+    command += ["--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"]
     # Without these two it starts 16 processes.
-    command += ["--workers", "1", "--backend-store-uri", local_store(folder)]
-    variables = MLFLOW_VARIABLES | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    quiet = ["--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"]
-    artifacts = ["--default-artifact-root", (folder.resolve() / "mlartifacts").as_uri()]
-    os.execve(sys.executable, command + quiet + artifacts, os.environ | variables)
+    variables = dict(os.environ) | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    return [*command, "--workers", "1"], variables
+
+
+def serve(path: Path, port: int) -> NoReturn:
+    """Become the server. Results that were logged elsewhere get a store of their own first."""
+    if not (path / DATABASE).exists():
+        with ResultsFolder(path).claimed():
+            if reason := Mirror(path, own_store=True).wait():
+                raise ConfoundryError(f"Cannot make an MLflow store in {path}: {reason}")
+    command, variables = server_command(path, port)
+    os.execve(sys.executable, command, variables)

@@ -1,0 +1,1 @@
+"""Running experiments on a Ray cluster from another machine."""

@@ -1,0 +1,146 @@
+"""Everything that a job needs, as one zip: its trials, this package, and the user's files.
+
+The trials are planned before they leave, so each keeps its id though its files have new paths.
+"""
+
+import json
+import pkgutil
+import site
+import zipfile
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import confoundry
+from confoundry.envs.assistive.upstream.locate import find_copy
+from confoundry.envs.environment import Environment
+from confoundry.errors import ConfoundryError
+from confoundry.experiment.plan import Experiment
+from confoundry.experiment.spec import Demos, ExperimentSpec
+from confoundry.experiment.trial import Trial
+from confoundry.options import Options
+
+PLAN = "confoundry-plan.json"
+PACKAGE = Path(confoundry.__file__).parent
+MAX_BYTES = 100 * 2**20  # The most that Ray's dashboard accepts.
+OPTION_FIELDS = ("method", "environment", "demos", "evaluation")
+
+
+def write_bundle(
+    experiment: Experiment, archive: Path, include: Sequence[Path] = (), shared: Sequence[Path] = ()
+) -> None:
+    """`include` names more files to ship. Whatever is under `shared` is on every node already."""
+    inputs = _Inputs([path.expanduser().resolve() for path in shared])
+    trials = [inputs.relocated(trial) for trial in experiment.trials]
+    plan = {"spec": experiment.spec.model_dump(mode="json"), "trials": trials}
+    sources = {**_user_modules(experiment), **inputs.shipped, PACKAGE: PACKAGE.name}
+    for path in include:
+        if not path.exists():
+            raise ConfoundryError(f"--include {path}: there is no such file or folder.")
+        home, whole = experiment.path.resolve().parent, path.resolve()
+        sources[whole] = str(whole.relative_to(home if home in whole.parents else whole.parent))
+    files = {name: file for path, top in sources.items() for name, file in _files(path, top)}
+    settings: dict[str, Any] = {"compresslevel": 1, "strict_timestamps": False}
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, **settings) as bundle:
+        bundle.writestr(PLAN, json.dumps(plan))
+        for name, file in files.items():
+            bundle.write(file, name)
+            if archive.stat().st_size > MAX_BYTES:
+                largest = max(
+                    sources, key=lambda p: sum(f.stat().st_size for _, f in _files(p, ""))
+                )
+                raise ConfoundryError(
+                    f"The job's files are over Ray's limit of {MAX_BYTES / 2**20:.0f} MiB, zipped; "
+                    f"the largest is {largest}. Put it at that same path on every node, as with "
+                    "'file_mounts' in the cluster file, and name it with --shared."
+                )
+
+
+def read_bundle(folder: Path) -> Experiment:
+    """The experiment, from an unpacked bundle that is the current folder and on `sys.path`."""
+    plan = json.loads((folder / PLAN).read_bytes())
+    built: dict[str, Options] = {}
+    trials = []
+    for fields in plan["trials"]:
+        for name in OPTION_FIELDS:
+            if (packed := fields[name]) is not None:
+                if (key := repr(packed)) not in built:
+                    built[key] = _unpacked(**packed)
+                fields[name] = built[key]
+        trials.append(Trial(**fields))
+    return Experiment(folder / PLAN, ExperimentSpec.model_validate(plan["spec"]), trials)
+
+
+def _packed(options: Options | None) -> dict[str, str] | None:
+    if options is None:
+        return None
+    kind = type(options)
+    # An option that was not given must stay so: a preset may fill it in.
+    given = options.model_dump_json(exclude_unset=True)
+    return {"kind": f"{kind.__module__}:{kind.__qualname__}", "given": given}
+
+
+def _unpacked(kind: str, given: str) -> Options:
+    try:
+        options = pkgutil.resolve_name(kind).model_validate_json(given)
+    except ImportError as error:
+        raise ConfoundryError(
+            f"The cluster cannot load {kind}: {error}. Install it in the cluster file's "
+            "'setup_commands', or ship it with --include."
+        ) from error
+    if isinstance(options, Environment):
+        options.check()
+    return options
+
+
+class _Inputs:
+    """Gives each log, policy and copy of Assistive Gym a place in the bundle."""
+
+    def __init__(self, shared: list[Path]) -> None:
+        self.shared = shared
+        self.shipped: dict[Path, str] = {}
+
+    def place(self, path: Path) -> str:
+        if any(path.is_relative_to(root) for root in self.shared):
+            return str(path)
+        return self.shipped.setdefault(path, f"confoundry-inputs/{len(self.shipped)}/{path.name}")
+
+    def relocated(self, trial: Trial) -> dict[str, Any]:
+        options: dict[str, Any] = {name: getattr(trial, name) for name in OPTION_FIELDS}
+        options["demos"] = self._demos(trial.demos)
+        if getattr(environment := options["environment"], "backend", None) == "assistive-gym":
+            copy = self.place(find_copy(environment.path, environment.task))
+            options["environment"] = environment.model_copy(update={"path": copy})
+        plain = {name: getattr(trial, name) for name in ("label", "seed", "swept", "settings")}
+        return plain | {name: _packed(value) for name, value in options.items()}
+
+    def _demos(self, demos: Demos) -> Demos:
+        paths = demos.model_dump(include={"path", "policy"}, exclude_none=True)
+        return demos.model_copy(update={key: self.place(Path(p)) for key, p in paths.items()})
+
+
+def _user_modules(experiment: Experiment) -> dict[Path, str]:
+    """The named modules that pip did not install, with the neighbours that they may import."""
+    names = {name.partition(".")[0] for t in experiment.trials for name in t.settings["code"]}
+    installed = [*site.getsitepackages(), site.getusersitepackages()]
+    found: list[Path] = []
+    for spec in filter(None, map(find_spec, sorted(names))):
+        for path in map(Path, spec.submodule_search_locations or [str(spec.origin)]):
+            if any(path.is_relative_to(root) for root in installed):
+                continue
+            found.append(path)
+            if path.resolve().parent in (experiment.path.resolve().parent, Path.cwd()):
+                found += path.parent.glob("*.py")
+                found += [marker.parent for marker in path.parent.glob("*/__init__.py")]
+    return {path: path.name for path in found}
+
+
+def _files(path: Path, name: str) -> Iterator[tuple[str, Path]]:
+    """Hidden files stay behind: they hold history, environments and keys."""
+    if path.is_file():
+        yield name, path
+    elif path.is_dir():
+        for child in sorted(path.iterdir()):
+            if not child.name.startswith(".") and child.name != "__pycache__":
+                yield from _files(child, f"{name}/{child.name}")

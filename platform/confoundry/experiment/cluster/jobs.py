@@ -1,0 +1,111 @@
+"""Submitting, listing, following and stopping experiments through Ray's Jobs API."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+import secrets
+import shlex
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from confoundry.errors import ConfoundryError, suggest
+from confoundry.experiment.cluster.connection import Connection
+from confoundry.experiment.provenance import COMMIT_VARIABLE
+
+FOLDER_KEY = "confoundry.folder"
+RAYS_OWN_LINE = re.compile(r".*(Runtime env is setting up|Running entrypoint for job)")
+# Long enough for the driver to close its MLflow runs and bring its copy on S3 up to date.
+SECONDS_TO_STOP = 60
+
+
+@dataclass(frozen=True)
+class Job:
+    """`folder` names its results on the head. `status` is Ray's, in lower case."""
+
+    id: str
+    folder: str
+    status: str
+    started: float
+    ended: float | None
+    exit_code: int | None
+    message: str
+
+    @classmethod
+    def from_details(cls, details: Any) -> Job:
+        return cls(
+            details.submission_id,
+            (details.metadata or {}).get(FOLDER_KEY, ""),
+            details.status.value.lower(),
+            details.start_time / 1000,
+            details.end_time and details.end_time / 1000,
+            details.driver_exit_code,
+            details.message or "",
+        )
+
+
+def submit(cluster: Connection, bundle: Path, folder: str, commit: str, storage: str | None) -> str:
+    """Returns the job's id."""
+    options = [f"--folder={folder}", *([f"--storage={storage}"] if storage else [])]
+    variables = {COMMIT_VARIABLE: commit, "RAY_JOB_STOP_WAIT_TIME_S": str(SECONDS_TO_STOP)}
+    return cluster.client.submit_job(
+        entrypoint=python_command("confoundry.cli.job", *options),
+        submission_id=job_id(folder),
+        runtime_env={"working_dir": str(bundle), "env_vars": variables},
+        metadata={FOLDER_KEY: folder},
+    )
+
+
+def python_command(module: str, *arguments: str) -> str:
+    """Ray gives it to a shell, which must not stay between a signal and Python."""
+    return shlex.join(["exec", "python", "-m", module, *arguments])
+
+
+def job_id(name: str) -> str:
+    return f"{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-') or 'job'}-{secrets.token_hex(3)}"
+
+
+def list_jobs(cluster: Connection) -> list[Job]:
+    """Our experiments, the latest last."""
+    ours = [d for d in cluster.client.list_jobs() if d.submission_id and FOLDER_KEY in d.metadata]
+    return sorted(map(Job.from_details, ours), key=lambda job: job.started)
+
+
+def find_job(cluster: Connection, name: str | None) -> Job:
+    """By its id; or the latest with that folder; or the latest of all."""
+    jobs = list_jobs(cluster)
+    if not jobs:
+        raise ConfoundryError("The cluster has no jobs. Start one with `confoundry submit`.")
+    for job in reversed(jobs):
+        if name in (None, job.id, job.folder):
+            return job
+    raise ConfoundryError(f"There is no job '{name}'. {suggest(str(name), [j.id for j in jobs])}")
+
+
+def follow(cluster: Connection, job: str, show: Callable[[str], None]) -> Job:
+    """Show the job's output from its start, a line at a time, until it ends."""
+
+    async def stream() -> None:
+        unfinished = ""
+        async for text in cluster.client.tail_job_logs(job):
+            *lines, unfinished = (unfinished + text).split("\n")
+            for line in lines:
+                if not RAYS_OWN_LINE.match(line):
+                    show(line)
+
+    asyncio.run(stream())
+    return wait_for_end(cluster, job)
+
+
+def stop(cluster: Connection, job: str) -> Job:
+    cluster.client.stop_job(job)
+    return wait_for_end(cluster, job)
+
+
+def wait_for_end(cluster: Connection, job: str) -> Job:
+    while not (details := cluster.client.get_job_info(job)).status.is_terminal():
+        time.sleep(0.5)
+    return Job.from_details(details)
