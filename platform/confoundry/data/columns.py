@@ -23,7 +23,7 @@ SHOWN_NAMES = 20
 
 @dataclass(frozen=True)
 class Columns:
-    """The user's choices. None and () stand for the defaults."""
+    """The user's choices. None and () stand for the defaults, and "" for no such column."""
 
     episode: str | None = None
     step: str | None = None
@@ -36,27 +36,16 @@ class Columns:
     """Tried before the default names, like `usual_step`, and no fault if it is absent."""
     usual_step: str | None = None
 
-    @property
-    def episode_names(self) -> list[str]:
-        return _candidates(self.episode, self.usual_episode, EPISODE_NAMES)
-
-    @property
-    def step_names(self) -> list[str]:
-        return _candidates(self.step, self.usual_step, STEP_NAMES)
-
     def count_wanted(self, cells: Sequence[str]) -> int:
         """How many of `cells` name a column that is asked for; a header has the most."""
-        wanted = [*self.episode_names, *self.step_names]
-        wanted += map(name_key, (*(self.obs or ["obs*"]), *(self.action or ["action*"])))
+        keys = (self.episode, self.step, self.usual_episode, self.usual_step)
+        names = (*keys, *(self.obs or ["obs*"]), *(self.action or ["action*"]))
+        wanted = [*EPISODE_NAMES, *STEP_NAMES, *(name_key(name) for name in names if name)]
         exact, patterns = set(wanted), [name for name in wanted if "*" in name]
         return sum(
             key in exact or any(_fits(key, pattern) for pattern in patterns)
             for key in set(map(name_key, cells))
         )
-
-
-def _candidates(given: str | None, usual: str | None, defaults: Sequence[str]) -> list[str]:
-    return [name_key(name) for name in ([given] if given else [usual, *defaults]) if name]
 
 
 def split_names(names: Names) -> tuple[str, ...]:
@@ -96,6 +85,17 @@ class Header:
         for position, name in enumerate(names):
             self._positions.setdefault(name_key(name), []).append(position)
         self._taken: set[str] = set()
+        self._keys: set[str] = set()
+
+    def take_key(self, given: str | None, usual: Sequence[str | None], option: str) -> int | None:
+        """The episode or step column. It may still be named as an observation."""
+        names = usual if given is None else [given]
+        position = self.take_first([name_key(name) for name in names if name])
+        if position is not None:
+            self._keys.add(name_key(self.names[position]))
+        elif given:
+            raise self._absent(given, option)
+        return position
 
     def take_first(self, candidates: Sequence[str]) -> int | None:
         """The position of the first of `candidates` that is there and still free."""
@@ -132,7 +132,9 @@ class Header:
                 f"{self.source}: columns {first + 1} and {others[0] + 1} are both called "
                 f"'{self.names[first]}'. Rename or remove one."
             )
-        if key in self._taken:
+        if key in self._keys:
+            self._keys.remove(key)
+        elif key in self._taken:
             raise ConfoundryError(
                 f"{self.source}: column '{self.names[first]}' is named twice among --episode, "
                 "--step, --obs and --action. Give it one role."

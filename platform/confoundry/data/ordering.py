@@ -12,7 +12,7 @@ from confoundry.data.columns import natural_key
 from confoundry.data.gaps import find_gaps
 from confoundry.data.nested import is_text
 from confoundry.data.numbers import NumberReader, looks_numeric
-from confoundry.data.table import Table, shown, unescaped
+from confoundry.data.table import Table, categories, lookalikes, shown, unescaped
 
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
 _NUMBERED = r"^(?P<word>\pL+[ _#-]?)(?P<number>\d{1,18})$"
@@ -44,26 +44,18 @@ def own_values(column: Any) -> np.ndarray:
 
 def rank_episodes(table: Table, position: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's episode index, and the ids in order. Sorting makes the rows' order irrelevant."""
-    encoded = table.cells(position).dictionary_encode()
-    ids = own_values(encoded.dictionary)
-    if ids.dtype.kind == "O":
-        order = np.array(sorted(range(len(ids)), key=lambda index: natural_key(str(ids[index]))))
-        _note_near_duplicates(table, position, ids)
-    else:
+    values, indices = categories(table.cells(position))
+    ids = own_values(values)
+    if ids.dtype.kind != "O":
         order = np.argsort(ids)
-    return np.argsort(order)[encoded.indices.to_numpy()], ids[order]
-
-
-def _note_near_duplicates(table: Table, position: int, ids: np.ndarray) -> None:
-    seen: dict[str, str] = {}
-    for name in map(str, ids):
-        other = seen.setdefault(name.casefold().removesuffix(".0"), name)
-        if other != name:
+    else:
+        order = np.array(sorted(range(len(ids)), key=lambda index: natural_key(str(ids[index]))))
+        if pair := lookalikes(map(str, ids)):
             table.notices.append(
-                f"Column '{table.names[position]}' has both '{other}' and '{name}', read as "
+                f"Column '{table.names[position]}' has both '{pair[0]}' and '{pair[1]}', read as "
                 "different episodes. Spell them alike if they are one."
             )
-            return
+    return np.argsort(order)[indices], ids[order]
 
 
 def order_rows(
@@ -80,8 +72,8 @@ def order_rows(
     for other in orders.values():
         differs = best.rows != other.rows
         # Rows that already run in even steps under one reading settle it.
-        in_file_order = np.array_equal(best.rows, np.argsort(episodes, kind="stable"))
-        if differs.any() and not (in_file_order and not best.gaps.any() and not best.uneven):
+        settled = keeps_file_order(best, episodes) and not best.gaps.any() and not best.uneven
+        if differs.any() and not settled:
             row = int(best.rows[np.argmax(differs)])
             raise table.fault(
                 position,
@@ -95,6 +87,10 @@ def order_rows(
                 "evenly. Write them as 2024-01-31 if that is wrong."
             )
     return best
+
+
+def keeps_file_order(order: Order, episodes: np.ndarray) -> bool:
+    return np.array_equal(order.rows, np.argsort(episodes, kind="stable"))
 
 
 def _order_by(clock: np.ndarray, episodes: np.ndarray) -> Order:

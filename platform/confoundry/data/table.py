@@ -1,9 +1,11 @@
 """A table as a file holds it, before its columns have roles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -66,3 +68,25 @@ def shown(cell: Any) -> str:
 def unescaped(text: Any) -> Any:
     """Text without the apostrophe that kept a spreadsheet from running it."""
     return pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1")
+
+
+def categories(column: Any) -> tuple[Any, np.ndarray]:
+    """A column's distinct values, and each row's index into them. Text that looks alike is one."""
+    encoded = column.dictionary_encode()
+    values, indices = encoded.dictionary, encoded.indices.to_numpy()
+    if not is_text(values):
+        return values, indices
+    visible = pc.replace_substring_regex(values, r"[\s\p{Zs}]+", " ")
+    visible = pc.replace_substring_regex(visible, r"\x1b\[[\d;]*m|\p{Cc}|\x{200b}|\x{feff}", "")
+    merged = pa.array([normalize("NFC", text) for text in visible.to_pylist()]).dictionary_encode()
+    return merged.dictionary, merged.indices.to_numpy()[indices]
+
+
+def lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
+    """Two of `names` that differ only in case, width or a final point, if there are any."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = normalize("NFKC", name).casefold().removesuffix(".0").removesuffix(".")
+        if (other := seen.setdefault(key, name)) != name:
+            return other, name
+    return None

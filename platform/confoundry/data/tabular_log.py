@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 
 from confoundry.data.actions import check_label_count, with_action_kind, with_guessed_action_kind
 from confoundry.data.arrays import lengths_from_ends
-from confoundry.data.columns import Columns, Header, listing
+from confoundry.data.columns import EPISODE_NAMES, STEP_NAMES, Columns, Header, listing, name_key
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.nested import is_text, plain
 from confoundry.data.numbers import NumberReader, looks_numeric
-from confoundry.data.ordering import Order, order_rows, own_values, rank_episodes
-from confoundry.data.table import Table, shown, unescaped
+from confoundry.data.ordering import Order, keeps_file_order, order_rows, own_values, rank_episodes
+from confoundry.data.table import Table, categories, lookalikes, shown, unescaped
 from confoundry.errors import ConfoundryError
 
 _OPTIONAL = {
@@ -35,6 +35,8 @@ def from_table(table: Table, columns: Columns) -> Demonstrations:
     episodes, ids = _episodes(table, episode, optional)
     order = order_rows(table, step, episodes, numbers)
     _check_order(table, episode, step, order)
+    if step is not None and not columns.step and not columns.usual_step:
+        _check_guessed_step(table, step, order, episodes)
 
     rows = order.rows
     lengths = lengths_from_ends(np.append((np.diff(episodes[rows]) != 0) | order.gaps, True))
@@ -71,18 +73,15 @@ def from_table(table: Table, columns: Columns) -> Demonstrations:
 def _assign_roles(
     header: Header, columns: Columns
 ) -> tuple[int | None, int | None, dict[str, int], dict[str, int]]:
-    """What the user named is taken first, so that no default claims it."""
-    episode = step = None
-    if columns.episode:
-        episode, *_ = header.take([columns.episode], "--episode").values()
-    if columns.step:
-        step, *_ = header.take([columns.step], "--step").values()
+    """Named columns go first, so that no default claims one: `t` may be a temperature."""
+    episode = header.take_key(columns.episode, [columns.usual_episode, "episode"], "--episode")
+    step = header.take_key(columns.step, [columns.usual_step, "step"], "--step")
     acted = header.take([name for name in columns.action if "*" not in name], "--action")
     observed = header.take([name for name in columns.obs if "*" not in name], "--obs")
-    if episode is None:
-        episode = header.take_first(columns.episode_names)
-    if step is None:
-        step = header.take_first(columns.step_names)
+    if episode is None and columns.episode is None:
+        episode = header.take_first(EPISODE_NAMES)
+    if step is None and columns.step is None:
+        step = header.take_first(STEP_NAMES)
     patterns = [name for name in columns.obs or ["obs*"] if "*" in name]
     action_patterns = [name for name in columns.action or ["action*"] if "*" in name]
     # `--obs '*'` means all the rest, so the actions go before it.
@@ -133,7 +132,9 @@ def _check_order(table: Table, episode: int | None, step: int | None, order: Ord
         within, advice = "", "If the log has several episodes, name their column with --episode."
         if episode is not None:
             within = f" of episode {shown(table.cells(episode)[second])}"
-            advice = "Remove one of the two, or renumber it."
+            advice = (
+                "Remove or renumber one of the two, or pass --step '' to keep the file's order."
+            )
         earlier = table.place(first).removeprefix(f"{table.source}, ")
         problem = f"has a duplicate: step {shown(steps[second])}{within} is also on {earlier}."
         raise table.fault(step, second, f"{problem} {advice}")
@@ -147,6 +148,17 @@ def _check_order(table: Table, episode: int | None, step: int | None, order: Ord
             f"Episodes are split at {count:,} gap{'s' * (count > 1)} in '{table.names[step]}', "
             f"the first between {shown(steps[before])} and {shown(steps[after])} "
             f"({table.place(after)})."
+        )
+
+
+def _check_guessed_step(table: Table, step: int, order: Order, episodes: np.ndarray) -> None:
+    """A column called `t` or `time` may be a measurement, and sorting by it would ruin the log."""
+    vague = name_key(table.names[step]) in ("t", "time")
+    if vague and order.uneven and not keeps_file_order(order, episodes):
+        raise ConfoundryError(
+            f"{table.source}: column '{table.names[step]}' is neither in order nor evenly spaced, "
+            f"so it may not be the step. Pass --step {table.names[step]} if it is, or --step '' "
+            "to keep the file's order."
         )
 
 
@@ -174,12 +186,16 @@ def _text_actions(
         return None  # A stray word among numbers is a fault, not one more kind of action.
     if pc.all(pc.match_substring_regex(text, "(?i)^(true|false)$")).as_py():
         return None
-    encoded = unescaped(text).dictionary_encode()
-    check_label_count(table.source, name, len(encoded.dictionary))
-    labels, ranks = np.unique(encoded.dictionary.to_pylist(), return_inverse=True)
-    if len({label.casefold() for label in labels}) < len(labels):
-        table.notices.append(
-            f"Some actions in '{name}' differ only in upper and lower case, and are kept apart: "
-            f"{listing(labels.tolist())}. Spell them alike if they are the same."
+    values, indices = categories(unescaped(text))
+    check_label_count(table.source, name, len(values))
+    labels, ranks = np.unique(values.to_pylist(), return_inverse=True)
+    actions = ranks[indices]
+    if not discrete and (pair := lookalikes(labels.tolist())):
+        rarer, usual = sorted(pair, key=lambda label: np.sum(labels[actions] == label))
+        raise table.fault(
+            position,
+            int(np.argmax(labels[actions] == rarer)),
+            f"has '{rarer}', and '{usual}' elsewhere. Spell them alike, or pass --discrete if "
+            "they are different actions.",
         )
-    return tuple(labels.tolist()), ranks[encoded.indices.to_numpy()]
+    return tuple(labels.tolist()), actions

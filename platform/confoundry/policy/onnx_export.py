@@ -19,7 +19,7 @@ class _Exported(nn.Module):
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.graph = policy.graph
+        self.policy = policy.graph  # torch.export reserves the name `graph`.
         labels = policy.spec.action_labels
         self.choices: Tensor | None = None
         if labels is not None:
@@ -27,7 +27,7 @@ class _Exported(nn.Module):
             self.choices = torch.tensor(labels) if whole else torch.arange(len(labels))
 
     def forward(self, observations: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        outputs = self.graph(observations)
+        outputs = self.policy(observations)
         return outputs if self.choices is None else (self.choices[outputs.argmax(1)], outputs)
 
 

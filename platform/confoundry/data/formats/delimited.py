@@ -28,7 +28,9 @@ def read_delimited(path: Path, columns: Columns) -> Demonstrations:
         head = list(islice(lines, MAX_TITLE_LINES + 1))
         title_lines, separator = _find_header(head, columns)
         table = _read_rows(str(path), chain(head[title_lines:], lines), title_lines, separator)
-    if len(table) and not lines.last.endswith("\n"):
+    rows = len(table)
+    _drop_totals(table)
+    if rows == len(table) > 0 and not lines.last.endswith("\n"):
         _check_last_cell(table)
     return from_table(table, columns)
 
@@ -107,7 +109,7 @@ def _is_step(row: list[str], names: list[str], place: str) -> bool:
     width = len(names)
     if not "".join(row).strip(" \t\x1a\xa0"):
         return False
-    if row[0].startswith("#") and (len(row) != width or not any(row[1:])):
+    if row[0].startswith(("#", "```")) and (len(row) != width or not any(row[1:])):
         return False
     if row[0].strip("\ufeff ") == names[0] and _names(row) == names:
         return False
@@ -122,6 +124,15 @@ def _is_step(row: list[str], names: list[str], place: str) -> bool:
             f"for {width} names. Put quotation marks around cells that contain the separator."
         )
     return True
+
+
+def _drop_totals(table: Table) -> None:
+    if len(table) < 2:
+        return
+    before, last = (cell.strip() for cell in table.columns[0][-2:].to_pylist())
+    if last != before and re.fullmatch(r"(?i)((grand )?totals?|sum|average|mean):?", last):
+        table.notices.append(f"{table.place(len(table) - 1)} ('{last}') is not read as a step.")
+        table.columns = [column[:-1] for column in table.columns]
 
 
 def _check_last_cell(table: Table) -> None:

@@ -44,6 +44,11 @@ def read_json_lines(path: Path) -> Part:
 
 
 def _parse_line(place: str, line: str) -> dict[str, Any]:
+    if line.lstrip().startswith("["):
+        raise ConfoundryError(
+            f"{place} starts a JSON array. Write one object on each line, as pandas does with "
+            "to_json(orient='records', lines=True)."
+        )
     try:
         record = json.loads(line, object_pairs_hook=_without_repeated_keys)
     except (ValueError, RecursionError) as error:

@@ -29,18 +29,14 @@ _LEROBOT_STATE = "observation.state"
 def read_records(path: Path, columns: Columns) -> Demonstrations:
     """One file, or all the files of one kind under a folder."""
     files = _files(path) if path.is_dir() else [path]
-    parts = [
-        _read_parquet(file) if file.suffix.lower() in _PARQUET_SUFFIXES else read_json_lines(file)
-        for file in files
-    ]
-    parts = [part for part in parts if len(part[0])]
+    parts = {file: part for file in files if len((part := _read_part(file))[0])}
     if not parts:
         raise ConfoundryError(f"{path} holds no rows. Export it again.")
-    names = parts[0][0].column_names
+    names = next(iter(parts.values()))[0].column_names
     if rllib.recognises(names):
-        parts = [parts[index] for index in rllib.without_repeats([table for table, _ in parts])]
-        return narrowed(rllib.read_rllib(_joined(str(path), parts)), columns)
-    table = _joined(str(path), parts)
+        table = _joined(str(path), list(rllib.without_repeats(parts).values()))
+        return narrowed(rllib.read_rllib(table), columns)
+    table = _joined(str(path), list(parts.values()))
     if _LEROBOT_STATE in names:
         _check_lerobot_is_whole(path, len(table))
     return _read_table(table, columns)
@@ -117,7 +113,9 @@ def _check_lerobot_is_whole(folder: Path, rows: int) -> None:
         )
 
 
-def _read_parquet(path: Path) -> Part:
+def _read_part(path: Path) -> Part:
+    if path.suffix.lower() not in _PARQUET_SUFFIXES:
+        return read_json_lines(path)
     try:
         with pq.ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))

@@ -1,6 +1,8 @@
 """RLlib's offline data: a row for each step, or the old API stack's JSON batches."""
 
 from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import pyarrow as pa
 from confoundry.data.arrays import Features, features, from_steps, lengths_from_ends
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.nested import is_text, plain, to_arrays
-from confoundry.data.table import Table
+from confoundry.data.table import Part, Table
 from confoundry.errors import ConfoundryError
 
 _FLAGS = {"terminateds": "terminated", "truncateds": "truncated"}
@@ -59,18 +61,22 @@ def _rows(values: Any) -> list[Any]:
     return [dict(zip(values, step, strict=True)) for step in steps]
 
 
-def without_repeats(tables: Sequence[Any]) -> list[int]:
-    """The files to read. With no `output_max_rows_per_file`, each repeats all of the one before."""
-
-    def starts_with(later: Any, earlier: Any) -> bool:
-        shared = [name for name in _COLUMNS if name in earlier.column_names]
-        return bool(shared) and later[: len(earlier)].select(shared).equals(earlier.select(shared))
-
-    return [
-        index
-        for index, table in enumerate(tables)
-        if index + 1 == len(tables) or not starts_with(tables[index + 1], table)
-    ]
+def without_repeats(parts: dict[Path, Part]) -> dict[Path, Part]:
+    """Unless `output_max_rows_per_file` is set, each folder starts with all of the one before."""
+    folders: dict[Path, list[Any]] = {}
+    for file, (table, _) in parts.items():
+        kept = [name for name in _COLUMNS if name in table.column_names]
+        folders.setdefault(file.parent, []).append(table.select(kept))
+    wholes = {
+        folder: pa.concat_tables(tables, promote_options="permissive")
+        for folder, tables in folders.items()
+    }
+    repeated = {
+        folder
+        for (folder, earlier), (_, later) in pairwise(wholes.items())
+        if later[: len(earlier)].equals(earlier)
+    }
+    return {file: part for file, part in parts.items() if file.parent not in repeated}
 
 
 def read_rllib(table: Table) -> Demonstrations:
