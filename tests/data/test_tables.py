@@ -222,6 +222,7 @@ def test_an_impossible_kind_of_action_is_refused(refusal):
 def test_limits_are_stated(log, refusal, monkeypatch):
     assert "line 2 is longer than the limit" in refusal("obs,action\n" + "1" * 2_000_000)
     assert "limit is 10,000" in refusal(",".join(f"obs{i}" for i in range(10_001)) + "\n")
+    assert "limit is 10,000" in refusal(("a," * 100_000 + "\n") * 50)
     monkeypatch.setattr(limits, "MAX_VALUES", 100)
     assert "more than 100 values" in refusal(log)
 

@@ -11,12 +11,12 @@ Names = str | Sequence[str] | None
 
 # In order of preference: a table with both `step` and `timestamp` is ordered by `step`.
 EPISODE_NAMES = (
-    *("episode", "episode_id", "episode_index", "episode_number", "eps_id", "ep"),
+    *("episode", "episode_id", "episode_index", "episode_number", "episode_no", "eps_id", "ep"),
     *("trajectory", "trajectory_id", "traj_id"),
 )
 STEP_NAMES = (
     *("step", "step_id", "step_index", "frame_index", "timestep", "time_step", "t"),
-    *("timestamp", "datetime", "time", "date"),
+    *("timestamp", "datetime", "time", "time_s", "time_(s)", "date"),
 )
 SHOWN_NAMES = 20
 

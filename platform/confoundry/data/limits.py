@@ -9,6 +9,7 @@ MAX_LABELS = 10_000
 MAX_TABLE_LINE = 1_000_000
 MAX_JSON_LINE = 256_000_000
 MAX_TITLE_LINES = 100
+MAX_TITLE_CHARACTERS = 100_000
 
 
 def check_size(source: str, rows: int, columns: int) -> None:

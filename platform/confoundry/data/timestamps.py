@@ -1,5 +1,6 @@
 """Dates and times in their common spellings, as microseconds."""
 
+import re
 import warnings
 from typing import Any
 
@@ -75,11 +76,20 @@ def _parse(text: Any) -> np.ndarray:
             if not left.any():
                 break
             if spelling == "guessed":
-                spelling = guess_datetime_format(cells[int(np.argmax(left))])
+                spelling = _guess_spelling(cells[int(np.argmax(left))])
             if spelling:
                 found = pd.to_datetime(cells[left], format=spelling, errors="coerce", utc=True)
                 times[left] = found.dt.tz_localize(None).to_numpy("datetime64[us]")
     return times[encoded.indices.to_numpy()]
+
+
+def _guess_spelling(cell: str) -> str | None:
+    """pandas cannot guess a twelve-hour clock, and is ten times slower without a guess."""
+    half_day = re.search(r"( ?)[AP]M$", cell, re.IGNORECASE)
+    if half_day is None:
+        return guess_datetime_format(cell)
+    spelling = guess_datetime_format(cell[: half_day.start()])
+    return spelling and f"{spelling.replace('%H', '%I')}{half_day[1]}%p"
 
 
 def without_weekends(times: np.ndarray) -> np.ndarray:

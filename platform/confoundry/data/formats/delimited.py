@@ -5,7 +5,7 @@ import re
 from array import array
 from collections.abc import Iterable
 from contextlib import closing
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +14,13 @@ import pyarrow.compute as pc
 from confoundry.data.columns import Columns
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.formats.text_lines import TextLines
-from confoundry.data.limits import MAX_TABLE_LINE, MAX_TITLE_LINES, check_size
+from confoundry.data.limits import (
+    MAX_COLUMNS,
+    MAX_TABLE_LINE,
+    MAX_TITLE_CHARACTERS,
+    MAX_TITLE_LINES,
+    check_size,
+)
 from confoundry.data.table import FORMULA_START, Table, shown
 from confoundry.data.tabular_log import from_table
 from confoundry.errors import ConfoundryError
@@ -40,13 +46,14 @@ def _find_header(head: list[str], columns: Columns) -> tuple[int, str]:
 
     def merit(choice: tuple[int, str]) -> tuple[int, int]:
         line, separator = head[choice[0]].strip(), choice[1]
-        cells = [cell.strip('" \t') for cell in line.split(separator)]
+        cells = [cell.strip('" \t') for cell in line.split(separator, MAX_COLUMNS)]
         if len(cells) == 1 and len(line.split()) > 1:
             return 0, 1  # A sentence, or a header with another separator.
         words = [cell for cell in cells if cell and not cell.lstrip("+-")[:1].isdigit()]
         return columns.count_wanted(words), sum(map(bool, cells))
 
-    numbers = range(len(head))
+    starts = accumulate(map(len, head[:-1]), initial=0)
+    numbers = range(sum(start <= MAX_TITLE_CHARACTERS for start in starts) if head else 0)
     best = max(((n, mark) for n in numbers for mark in _SEPARATORS), key=merit, default=(0, ","))
     if head and merit(best)[1] < 2:
         # Spaces come last, since they would turn any title into a header.

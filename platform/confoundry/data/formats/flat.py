@@ -44,7 +44,7 @@ def read_flat(source: str, arrays: Mapping[str, Any]) -> Demonstrations:
     count = len(actions[1])
     if not count:
         raise ConfoundryError(f"{source} holds no steps. Record some first.")
-    per_step = {
+    per_step: dict[str, np.ndarray] = {
         role: vector(source, keys[role], arrays[keys[role]], count)
         for role in ("rewards", "terminated", "truncated", "done", "start", "episode")
         if role in keys

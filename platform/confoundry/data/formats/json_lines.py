@@ -22,7 +22,8 @@ _ROWS_A_CHUNK = 20_000
 
 def read_json_lines(path: Path) -> Part:
     line_numbers = array("q")
-    chunks, pending = [], []
+    chunks: list[Any] = []
+    pending: list[dict[str, Any]] = []
 
     def flush() -> None:
         chunks.append(_as_table(path, pending, line_numbers[-len(pending) :]))

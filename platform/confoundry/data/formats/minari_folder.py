@@ -51,7 +51,7 @@ def read_minari(source: str, data: Path) -> Demonstrations:
 
 def _with_space(demos: Demonstrations, space: spaces.Space[Any]) -> Demonstrations:
     """The stated action space outranks what the logged values suggest."""
-    if isinstance(space, spaces.Discrete) and space.n <= MAX_LABELS:
+    if isinstance(space, spaces.Discrete) and int(space.n) <= MAX_LABELS:
         first, count = int(space.start), int(space.n)
         labels = tuple(range(first, first + count))
         return replace(demos, actions=demos.logged_actions - first, action_labels=labels)

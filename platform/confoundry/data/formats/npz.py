@@ -15,6 +15,7 @@ from confoundry.errors import ConfoundryError
 def read_npz(path: Path) -> Demonstrations:
     source = str(path)
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        assert arrays.zip is not None
         unpacked_bytes = sum(member.file_size for member in arrays.zip.infolist())
         check_size(source, unpacked_bytes // 8, 1)
         try:
