@@ -48,29 +48,33 @@ def fit(
 ) -> None:
     """Fit a policy to a log, and say whether plain cloning would have misled you."""
     from confoundry.data.load import load_demonstrations
+    from confoundry.data.save import check_not_input
     from confoundry.imitation.account import describe
     from confoundry.imitation.fitting import fit
+    from confoundry.imitation.methods import offline_method
     from confoundry.policy.policy import check_destination
     from confoundry.report.fit_page import write_fit_report
 
+    check_not_input(out, log)
     check_destination(out, force)
-    options = _settings(settings, "method.") | ({} if k is None else {"k": k})
+    options = {"k": k} | _settings(settings, "method.")
+    offline_method(method, options)
     demonstrations = load_demonstrations(
         log, episode=episode, step=step, obs=obs, action=action, discrete=discrete
     )
     with errors.status(f"Fitting {method}"):
         policy = fit(demonstrations, method, seed=seed, **options)
     policy.save(out, overwrite=force)
-    assert policy.diagnostics is not None
-    page = write_fit_report(policy.diagnostics, out)
+    found = policy.diagnostics
+    page = found and write_fit_report(found, describe(found), out)
     if as_json:
-        print(json.dumps(policy.diagnostics, indent=2))
+        print(json.dumps(found, indent=2))
         return
-    for warning in policy.diagnostics["warnings"]:
-        console.print(f"WARNING: {warning}", style="bold red")
-    for sentence in describe(policy.diagnostics):
-        console.print(sentence)
-    console.print(f"Policy: {out}\nReport: {page}")
+    if found:
+        for warning in found["warnings"]:
+            console.print(f"WARNING: {warning}", style="bold red")
+        console.print(*describe(found), f"Report: {page}", sep="\n")
+    console.print(f"Policy: {out}")
 
 
 def evaluate(
@@ -117,12 +121,11 @@ def demos(
     force: ForceOption = False,
 ) -> None:
     """Record an environment's expert, without the hidden context."""
-    from confoundry.data.save import check_destination, save_demonstrations
+    from confoundry.data.save import save_demonstrations
     from confoundry.envs.catalog import get_environment
     from confoundry.envs.rollout import record_demonstrations
     from confoundry.envs.scoring import as_actor
 
-    check_destination(out, force)
     environment = get_environment(env, **_settings(settings, "env."))
     environment.check()
     actor = None

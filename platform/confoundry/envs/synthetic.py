@@ -59,14 +59,15 @@ class System:
 
         rotation = np.linalg.qr(np.eye(states) + matrix(states, states, rng.uniform(0, 0.8)))[0]
         self.transition = rotation * np.sign(np.diag(rotation)) * rng.uniform(0.6, 0.95, states)
-        self.control = matrix(states, actions, rng.uniform(0.2, 0.8))
-        self.gain = -rng.uniform(0.2, 1.0) * self.control.T + matrix(actions, states, 0.3)
+        self.control = matrix(states, actions, rng.uniform(0.3, 1.0))
+        regulator = np.linalg.pinv(self.control, rtol=0.3) @ self.transition
+        self.gain = -rng.uniform(0.2, 0.7) * regulator + matrix(actions, states, 0.3)
         self.bend_in, self.bend_out = matrix(4, states, 1.5), matrix(actions, 4, rng.uniform(0, 1))
         while abs(np.linalg.eigvals(self.transition + self.control @ self.gain)).max() > 0.96:
             self.gain *= 0.8
-        self.noise_to_action = matrix(actions, sources, rng.uniform(0.4, 1.2))
+        self.noise_to_action = matrix(actions, sources, rng.uniform(0.2, 0.8))
         self.noise_to_state = matrix(states, sources, rng.uniform(0.2, 0.8))
-        self.process_noise = float(np.exp(rng.uniform(np.log(0.05), np.log(0.5))))
+        self.process_noise = float(np.exp(rng.uniform(np.log(0.1), np.log(1.0))))
         self.context_to_action = matrix(actions, 1, rng.uniform(0.3, 1.0))[:, 0]
         self.context_to_state = matrix(states, 1, rng.uniform(0, 0.4))[:, 0]
         self.context_memory = 1 - 1 / rng.uniform(30, 200)

@@ -80,6 +80,7 @@ def _run(
     import torch
 
     from confoundry.imitation.held_out import held_out_scores, split_log
+    from confoundry.imitation.survey import estimate_k
     from confoundry.policy.policy import Policy
 
     environment, held_out, demonstration_seed = trial.environment, None, None
@@ -112,8 +113,9 @@ def _run(
     files = dict(learned.files)
     if isinstance(learned.policy, Policy):
         files |= {f"policy/{name}": content for name, content in learned.policy.files().items()}
-        if held_out is not None:
-            scores = held_out_scores(learned.policy, held_out)
+        if held_out is not None and log is not None:
+            k = getattr(trial.method, "k", None) or estimate_k(log, trial.seed)
+            scores = held_out_scores(learned.policy, held_out, k)
     if environment is not None and learned.policy is not None and "score" not in learned.metrics:
         scores = evaluate(learned.policy, environment, trial.evaluation.episodes, trial.seed)
     metrics = {

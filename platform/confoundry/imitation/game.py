@@ -12,7 +12,7 @@ GAME_BETAS = (0.0, 0.9)
 
 
 def play(trainer: Trainer, k: int, losses: Callable[[Tensor, Tensor], Tensor]) -> Networks:
-    """`losses(residual, witness)` sums both players' losses, each detached from the other's part."""
+    """`losses(residual, witness)` sums both players' losses, each detached from the other."""
     problem, history = trainer.problem, trainer.options.window(k)
     rows = problem.rows(k)
     policy = trainer.policy_networks(history)

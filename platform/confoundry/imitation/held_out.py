@@ -1,2 +1,43 @@
-def held_out_scores(*a): ...
-def split_log(*a): ...
+"""Comparing policies on a log alone, by episodes that they never saw."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from confoundry.data.demonstrations import Demonstrations
+from confoundry.imitation.horizon import Autocorrelation
+from confoundry.imitation.moments import MomentTest
+from confoundry.imitation.problem import Problem
+from confoundry.policy.policy import Policy
+
+MIN_EPISODES = 8
+
+
+def split_log(
+    log: Demonstrations, share: float, seed: int
+) -> tuple[Demonstrations, Demonstrations]:
+    """A part to learn from, and about `share` to hold out. A few long episodes are cut up first."""
+    if len(log.lengths) < MIN_EPISODES:
+        pieces = [part for n in log.lengths for part in np.array_split(range(n), MIN_EPISODES)]
+        unknown = dict.fromkeys(("terminated", "truncated", "final_observations", "episode_ids"))
+        log = replace(log, lengths=np.array([len(p) for p in pieces if len(p)]), **unknown)
+    order = np.random.default_rng(seed).permutation(len(log.lengths))
+    held = np.clip(round(share * len(order)), 1, len(order) - 1)
+    return log.select(order[held:]), log.select(order[:held])
+
+
+def held_out_scores(policy: Policy, log: Demonstrations, k: int) -> dict[str, float]:
+    """Error against the log rewards copying the noise; the moment statistic does not."""
+    predicted = policy.predict(log)
+    if log.action_labels is not None:
+        return {"accuracy": np.mean(predicted == np.asarray(log.action_labels)[log.actions])}
+    problem = Problem(log)
+    residuals = problem.actions - problem.tensor(problem.action_scaler(predicted))
+    moments = MomentTest(problem, k)(residuals)
+    return {
+        "moment_statistic": moments.statistic,
+        "moment_effect": moments.effect,
+        "logged_mse": np.mean((predicted - log.actions) ** 2),
+        "autocorrelation_at_k": Autocorrelation.of(problem, residuals, k).values[k],
+        "tested_k": k,
+    }

@@ -1,6 +1,7 @@
 """Least squares from second moments, which add up over chunks of a large log."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ def with_intercept(features: Tensor) -> Tensor:
 def second_moments(rows: np.ndarray, columns: Callable[[np.ndarray], Tensor]) -> Tensor:
     """The mean of c c' over `rows`, in float64."""
     parts = (columns(some).double() for some in chunks(rows))
-    return torch.stack([part.T @ part for part in parts]).sum(0) / len(rows)
+    return reduce(torch.add, (part.T @ part for part in parts)) / len(rows)
 
 
 def solve(gram: Tensor, cross: Tensor, ridge: float | Tensor) -> Tensor:
@@ -24,6 +25,12 @@ def solve(gram: Tensor, cross: Tensor, ridge: float | Tensor) -> Tensor:
     return torch.linalg.solve(gram + ridge * identity, cross)
 
 
+def whitening(gram: Tensor, ridge: float) -> Tensor:
+    """L such that features @ L are orthonormal, the largest direction first; faint ones shrink."""
+    variances, directions = torch.linalg.eigh(gram)
+    return (directions / (variances.clamp(min=0) + ridge).sqrt()).flip(1)
+
+
 def ridge_regression(features: Tensor, targets: Tensor, ridge: float) -> Tensor:
-    count = len(features)
-    return solve(features.T @ features / count, features.T @ targets / count, ridge)
+    gram, cross = (features.T @ other / len(features) for other in (features, targets))
+    return solve(gram.double(), cross.double(), ridge).to(features.dtype)

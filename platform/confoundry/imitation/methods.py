@@ -6,7 +6,6 @@ z_t the history up to t-k. The noise in a_t is independent of z_t, so E[a_t - pi
 
 from __future__ import annotations
 
-import pkgutil
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import gymnasium as gym
@@ -65,6 +64,7 @@ class NetworkMethod(OfflineMethod):
 
     module: ClassVar[str]
     uses_k: ClassVar[bool] = True
+    needs_shortcut: ClassVar[bool] = False
 
     preset: Literal["paper"] | None = None
     """`paper` takes the paper's sizes and rates, and a history of k+3, where none is given."""
@@ -73,7 +73,7 @@ class NetworkMethod(OfflineMethod):
     activation: Literal["silu", "relu", "tanh"] = "silu"
     epochs: int | None = Field(None, ge=1, le=100_000)
     """By default about 40 on 20,000 steps: more on a small log, fewer on a large one."""
-    batch_size: int = Field(256, ge=2, le=50_000)
+    batch_size: int = Field(512, ge=2, le=50_000)
     learning_rate: PositiveFloat = 1e-2
     weight_decay: NonNegativeFloat = 0.1
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -88,9 +88,9 @@ class NetworkMethod(OfflineMethod):
         return 1
 
     def fit(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Policy:
-        return pkgutil.resolve_name("confoundry.imitation.fitting:fit_network")(
-            self, demonstrations, seed, log
-        )
+        from confoundry.imitation.fitting import fit_network
+
+        return fit_network(self, demonstrations, seed, log)
 
 
 class HistoryMethod(NetworkMethod):
@@ -127,6 +127,7 @@ class Residuil(NetworkMethod):
 
     module: ClassVar[str] = "residuil"
 
+    batch_size: int = Field(256, ge=2, le=50_000)
     learning_rate: PositiveFloat = 1e-3
     cloning_weight: NonNegativeFloat = 0.01
 
@@ -170,7 +171,44 @@ class DeepGmm(HistoryMethod):
 
     module: ClassVar[str] = "deepgmm"
 
+    batch_size: int = Field(256, ge=2, le=50_000)
     learning_rate: PositiveFloat = 1e-3
+
+
+class Iv(NetworkMethod):
+    """Memoryless two-stage least squares, on features that cloning has learned.
+
+    pi = cloning + W phi(s_t), where W minimises |E[z_t (a_t - pi(s_t))]|^2 plus a ridge, so that
+    a weak instrument gives cloning. `noise_model` adds the likelihood of an autoregressive
+    model of the residual, which is far more precise, if the state never drives the noise.
+    """
+
+    module: ClassVar[str] = "iv"
+    needs_shortcut: ClassVar[bool] = True
+
+    noise_model: bool = False
+
+
+class ControlFunction(HistoryMethod):
+    """Cloning on labels from which an estimate of the noise has been taken out.
+
+    Each epoch regresses the residual r_t on its neighbours in time and on the state's recent
+    surprises, c_t, and trains on a_t - B c_t. It is a heuristic, with no proof.
+    """
+
+    module: ClassVar[str] = "control_function"
+    needs_shortcut: ClassVar[bool] = True
+
+    correct: bool = True
+    """Finish with a damped form of `iv`'s correction."""
+
+
+class Auto(HistoryMethod):
+    """The default: fits several estimators, and takes the simplest that the log supports."""
+
+    module: ClassVar[str] = "auto"
+    needs_shortcut: ClassVar[bool] = True
+    handles_discrete: ClassVar[bool] = True
 
 
 OFFLINE_METHODS = Registry(
@@ -178,12 +216,22 @@ OFFLINE_METHODS = Registry(
     {
         name: f"confoundry.imitation.methods:{kind}"
         for name, kind in {
+            "auto": "Auto",
             "bc": "Bc",
             "bc-seq": "BcSeq",
             "residuil": "Residuil",
             "dml-il": "DmlIl",
             "dfiv": "Dfiv",
             "deepgmm": "DeepGmm",
+            "iv": "Iv",
+            "control-function": "ControlFunction",
         }.items()
     },
 )
+
+
+def offline_method(name: str, options: dict[str, Any]) -> OfflineMethod:
+    kind = OFFLINE_METHODS.load(name)
+    if not (isinstance(kind, type) and issubclass(kind, OfflineMethod)):
+        raise ConfoundryError(f"'{name}' must be a subclass of confoundry.OfflineMethod.")
+    return kind.parse(options, f"the method '{name}'")

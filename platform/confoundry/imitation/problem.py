@@ -23,6 +23,7 @@ MIN_LAGGED_STEPS = 50
 MAX_BLOCK_STEPS = 200
 VALIDATION_SHARE = 8
 MAX_VALIDATION_ROWS = 20_000
+MAX_SAMPLE_ROWS = 200_000
 INPUT_MARGIN = 2.0
 
 
@@ -110,6 +111,10 @@ class Problem:
         held = self.held_out[rows]
         return (rows[~held], rows[held]) if 0 < held.sum() < len(rows) else (rows, rows)
 
+    def sample(self, rows: np.ndarray, size: int = MAX_SAMPLE_ROWS) -> np.ndarray:
+        """About `size` of `rows` at most, as whole blocks spread over the log."""
+        return rows[self.blocks[rows] % -(-len(rows) // size) == 0] if len(rows) > size else rows
+
     def input_scaler(self, history: int) -> Scaler:
         parts = [self.state_scaler] + [self.change_scaler] * (history - 1)
         columns = zip(*((part.mean, part.scale, part.limit) for part in parts), strict=True)
@@ -130,8 +135,10 @@ class Problem:
         """(B, len(lags) * width) `values` that many steps back; 0 outside the episode."""
         time = self.log.time[rows, None] - lags
         inside = (time >= 0) & (time < self.log.lengths[self.log.episode_of_row[rows], None])
-        earlier = values[self.tensor(np.where(inside, rows[:, None] - lags, 0))]
-        return (earlier * self.tensor(inside[..., None])).flatten(1)
+        earlier = values.index_select(
+            0, self.tensor(np.where(inside, rows[:, None] - lags, 0).ravel())
+        )
+        return (earlier * self.tensor(inside.reshape(-1, 1))).reshape(len(rows), -1)
 
     def instruments(self, rows: np.ndarray, k: int) -> Tensor:
         """The last few observations and actions up to t-k, for rows from `rows(k)`."""
@@ -145,6 +152,9 @@ class Problem:
         with torch.no_grad():
             outputs = torch.cat([networks(self.inputs(r, history)).mean(0) for r in chunks(rows)])
         return outputs.softmax(dim=1) if self.log.discrete else outputs
+
+    def residuals(self, networks: Networks) -> Tensor:
+        return self.actions - self.outputs(networks)
 
     def history_of(self, networks: Networks) -> int:
         return networks.sizes[0] // self.states.shape[1]

@@ -56,12 +56,20 @@ class Trainer:
             [inputs, width, width, outputs],
             members,
             self.options.activation,
-            shortcut=self.options.preset is None,
+            shortcut=self.options.preset is None or self.options.needs_shortcut,
             generator=self.problem.generator,
         ).to(self.problem.device)
 
     def policy_networks(self, history: int) -> Networks:
         return self.networks(history * self.problem.states.shape[1], self.problem.actions.shape[1])
+
+    def with_history(self, memoryless: Networks, history: int) -> Networks:
+        """A copy that takes a longer window, and as yet ignores all but its newest observation."""
+        networks = self.policy_networks(history)
+        with torch.no_grad():
+            for wide, narrow in zip(networks.parameters(), memoryless.parameters(), strict=True):
+                wide.zero_()[:, : narrow.shape[1]] = narrow
+        return networks
 
     def train(
         self,

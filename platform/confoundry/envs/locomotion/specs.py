@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 
 class Locomotion(Environment):
-    has_expert: ClassVar[bool] = True
     task: ClassVar[str]
     task_options: ClassVar[dict[str, Any]] = {}
     expert_name: ClassVar[str]
@@ -37,12 +36,18 @@ class Locomotion(Environment):
     charge_falls: bool = True
     """A fall pays for the steps that are left, so that ending early never helps the score."""
 
+    @property
+    def has_expert(self) -> bool:  # type: ignore[override]
+        return not self.expert_view
+
     def make(self, render_mode: str | None = None) -> gym.Env:
         import mujoco
 
         # HalfCheetah's model draws a warning, which MuJoCo would write into the working folder.
         mujoco.set_mju_user_warning(lambda message: None)
         body = gym.make(self.task, render_mode=render_mode, **self.task_options).unwrapped
+        # The task's own reward is thrown away, and costs a fifth of a step.
+        body._get_rew = lambda *_: (0.0, {})  # type: ignore[attr-defined]
         runner = HiddenTargetSpeed(
             body, self.episode_steps, self.healthy_reward, self.control_cost, self.charge_falls
         )

@@ -1,0 +1,167 @@
+"""Moving a policy's last layer until its residual is orthogonal to the instrument."""
+
+import copy
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import Tensor
+
+from confoundry.imitation.innovations import noise_lags
+from confoundry.imitation.linear import second_moments, solve, whitening, with_intercept
+from confoundry.imitation.problem import CHUNK_ROWS, Problem, chunks
+from confoundry.policy.network import Networks
+
+CURVED_FEATURES = 16
+# Prior sizes of the correction, in residual deviations. Confounding bias is mostly linear.
+LINEAR_PRIOR, CURVED_PRIOR = 2.0, 0.05
+MOMENT_TRUST = 5.0
+"""How much more the moments, which always hold, weigh than the noise model, which may not."""
+RESIDUAL_FLOOR = 1e-2
+"""Keeps action directions that are free of noise from taking all the weight."""
+
+
+class _Basis:
+    """Orthonormal features: the policy's inputs, then what its hidden layer adds to them."""
+
+    def __init__(self, problem: Problem, networks: Networks) -> None:
+        self.problem, self.networks = problem, networks
+        self.linear = linear = networks.sizes[0] + 1
+        gram = second_moments(problem.sample(problem.rows(), CHUNK_ROWS), self._raw)
+        inputs = whitening(gram[:linear, :linear], 1e-5)
+        overlap = inputs @ inputs.T @ gram[:linear, linear:]
+        added = gram[linear:, linear:] - gram[linear:, :linear] @ overlap
+        variances = torch.linalg.eigvalsh(added).flip(0)[:CURVED_FEATURES].clamp(min=1e-12)
+        curved = whitening(added, 1e-4 * float(variances[0]) + 1e-9)[:, :CURVED_FEATURES]
+        self.mixing = torch.block_diag(inputs, curved)
+        self.mixing[:linear, linear:] = -overlap @ curved
+        flat = variances.new_full((linear,), LINEAR_PRIOR / linear**0.5)
+        self.prior = torch.cat([flat, CURVED_PRIOR * (variances / variances[0]) ** 0.25])[:, None]
+
+    def _raw(self, rows: np.ndarray) -> Tensor:
+        inputs = self.problem.inputs(rows, self.problem.history_of(self.networks))
+        with torch.no_grad():
+            return torch.cat([with_intercept(inputs), self.networks.features(inputs)[0]], dim=1)
+
+    def __call__(self, rows: np.ndarray) -> Tensor:
+        return (self._raw(rows).double() @ self.mixing).float()
+
+    def added_to_networks(self, weights: Tensor) -> Networks:
+        raw = (self.mixing @ (self.prior * weights)).float()
+        networks = copy.deepcopy(self.networks)
+        assert networks.shortcut is not None
+        with torch.no_grad():
+            networks.shortcut.add_(raw[: self.linear - 1])
+            networks.layer(-1)[1].add_(raw[self.linear - 1])
+            networks.layer(-1)[0].add_(raw[self.linear :])
+        return networks
+
+
+class Corrector:
+    """Corrections of one policy. With `innovations`, the noise model's likelihood joins them."""
+
+    def __init__(
+        self, problem: Problem, networks: Networks, innovations: Tensor | None = None
+    ) -> None:
+        self.problem, self.basis = problem, _Basis(problem, networks)
+        # Each row: the residual, then the features.
+        self.series = torch.cat(
+            [
+                problem.residuals(networks),
+                torch.cat([self.basis(r) for r in chunks(problem.rows())]),
+            ],
+            dim=1,
+        )
+        self.likelihood = None
+        if innovations is not None:
+            self.likelihood = _NoiseLikelihood(problem, self.series, self.basis.prior, innovations)
+
+    def two_stage(self, k: int, damping: float = 0.0) -> Networks:
+        """Ridge two-stage least squares. Directions whose R^2 on the instrument is under `damping`
+        are mostly left alone."""
+        target, design = self._moments(k, differenced=False)
+        ridge = 1 + damping * len(self.problem.log) / k * self.basis.prior.square()
+        return self.basis.added_to_networks(solve(design.T @ design, design.T @ target, ridge))
+
+    def with_noise_model(self, k: int, differenced: bool = False) -> Networks:
+        """`differenced` takes the moments of r_t - r_{t-1}, which hold under a slow context too."""
+        assert self.likelihood is not None
+        return self.basis.added_to_networks(
+            self.likelihood.minimise(*self._moments(k, differenced))
+        )
+
+    def _moments(self, k: int, differenced: bool) -> tuple[Tensor, Tensor]:
+        """The instrument's moments with the residual and with the features, in standard errors
+        for a residual of variance 1."""
+        problem, actions = self.problem, self.problem.actions.shape[1]
+        lag = k + differenced
+        rows = problem.rows(lag)
+
+        def columns(some: np.ndarray) -> Tensor:
+            curved = self.series[some - lag, actions + self.basis.linear :]
+            instruments = with_intercept(torch.cat([problem.instruments(some, lag), curved], dim=1))
+            now = self.series[some] - self.series[some - 1] if differenced else self.series[some]
+            return torch.cat([instruments, now], dim=1)
+
+        gram = second_moments(rows, columns)
+        count = len(gram) - self.series.shape[1]
+        # Moments k steps apart are uncorrelated, so there are at least len(rows) / k of them.
+        moments = whitening(gram[:count, :count], 1e-3).T @ gram[:count, count:]
+        moments *= (len(rows) / (1 if differenced else k)) ** 0.5
+        return moments[:, :actions], moments[:, actions:] * self.basis.prior.T
+
+
+class _NoiseLikelihood:
+    """The model r_t = sum_j Phi_j r_{t-j} + B v_t + white, with Phi and B profiled out.
+
+    It is one-sided, so its Jacobian is 1 and smooth residuals get no undue credit. It needs only
+    second moments, so a trial of the weights costs nothing that grows with the log.
+    """
+
+    def __init__(
+        self, problem: Problem, series: Tensor, prior: Tensor, innovations: Tensor
+    ) -> None:
+        self.prior, self.actions = prior, problem.actions.shape[1]
+        lags = np.arange(noise_lags(problem) + 1)
+        rows = problem.sample(problem.rows(lags[-1]))
+        gram = second_moments(
+            rows, lambda r: torch.cat([problem.lagged(series, r, lags), innovations[r]], dim=1)
+        )
+        self.count, self.lags, self.size = len(rows), len(lags), len(lags) * series.shape[1]
+        self.gram = gram
+        covariance = gram[: self.actions, : self.actions]
+        self.identity = torch.eye(self.actions).to(gram)
+        floor = RESIDUAL_FLOOR * covariance.trace() / self.actions + 1e-12
+        self.covariance = covariance + floor * self.identity
+
+    def loss(self, weights: Tensor) -> Tensor:
+        """The negative log-likelihood of the residuals that `weights` would leave."""
+        to_residual = torch.cat([self.identity, -self.prior * weights])
+
+        def reduce_columns(matrix: Tensor) -> Tensor:
+            lagged = matrix[:, : self.size].unflatten(1, (self.lags, -1)) @ to_residual
+            return torch.cat([lagged.flatten(1), matrix[:, self.size :]], dim=1)
+
+        joint, now = reduce_columns(reduce_columns(self.gram).T), self.actions
+        fitted = solve(joint[now:, now:], joint[now:, :now], 1e-5 * self.covariance.trace())
+        left = joint[:now, :now] - joint[:now, now:] @ fitted
+        return torch.logdet(left + RESIDUAL_FLOOR * self.covariance) * self.count / 2
+
+    def minimise(self, target: Tensor, design: Tensor) -> Tensor:
+        """Minimise the likelihood, the moments and the prior together."""
+        root = torch.linalg.cholesky(self.covariance)
+        target = torch.linalg.solve_triangular(root.T, target, upper=True, left=False)
+        start = solve(design.T @ design, design.T @ target, 1.0)
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            unit = torch.tensor(flat.reshape(start.shape), device=start.device, requires_grad=True)
+            penalty = MOMENT_TRUST * (target - design @ unit).square().sum() + unit.square().sum()
+            value = self.loss(unit @ root.T) + penalty / 2
+            return value.item(), torch.autograd.grad(value, unit)[0].cpu().numpy().ravel()
+
+        options = {"maxiter": 100, "maxcor": 30, "ftol": 1e-8}
+        with torch.enable_grad():
+            best = minimize(
+                objective, start.cpu().numpy().ravel(), jac=True, method="L-BFGS-B", options=options
+            )
+        return torch.as_tensor(best.x.reshape(start.shape)).to(start) @ root.T

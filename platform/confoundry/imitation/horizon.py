@@ -1,0 +1,63 @@
+"""Reading the noise horizon k off a residual's autocorrelation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from confoundry.imitation.moments import NEGLIGIBLE, block_sums, t_statistics
+from confoundry.imitation.problem import MIN_LAGGED_STEPS, Problem
+
+MAX_LAG = 60
+SMALL_CORRELATION = 0.05
+SIGNIFICANT_T = 3.0
+FLAT_SHARE = 0.25
+"""The curve is flat where it falls by less than this share of its mean rate so far."""
+
+
+def longest_lag(problem: Problem) -> int:
+    """The greatest lag that leaves a third of the rows, and enough to test anything."""
+    time = np.sort(problem.log.time)[::-1]
+    return int(time[min(max(len(time) // 3, 2 * MIN_LAGGED_STEPS), len(time) - 1)])
+
+
+@dataclass(frozen=True)
+class Autocorrelation:
+    """By lag from 0, of the residual's strongest direction: that is where the noise is."""
+
+    values: np.ndarray
+    t: np.ndarray
+    variance: float
+
+    @classmethod
+    def of(cls, problem: Problem, residuals: Tensor, at_least: int = 0) -> "Autocorrelation":
+        rows = problem.sample(problem.rows())
+        lags = np.arange(max(min(MAX_LAG, longest_lag(problem)), at_least) + 1)
+        centred = residuals - residuals.mean(0)
+        series = centred @ torch.linalg.eigh(centred.T @ centred).eigenvectors[:, -1:]
+        products = problem.lagged(series, rows, lags) * series[rows]
+        sums = block_sums(problem, rows, products).cpu()
+        covariances = sums.sum(0).numpy() / (problem.log.time[rows, None] >= lags).sum(0).clip(1)
+        variance = covariances[0] / residuals.shape[1]
+        return cls(covariances / (covariances[0] + 1e-30), t_statistics(sums).numpy(), variance)
+
+    def is_correlated(self, lag: int) -> bool:
+        size = abs(self.values[lag])
+        material = size > SMALL_CORRELATION and size * self.variance > NEGLIGIBLE
+        return bool(material and abs(self.t[lag]) > SIGNIFICANT_T)
+
+    def horizon(self) -> int | None:
+        """The first lag where the curve reaches 0, or the level floor that a slow context leaves.
+
+        None if it does neither.
+        """
+        last = len(self.values) - 1
+        for lag in range(1, last + 1):
+            ahead = min(max(2, lag // 2 * 2), 6)  # Even, so that a zigzag cancels.
+            gone = not any(map(self.is_correlated, range(lag, min(lag + 1, last) + 1)))
+            fall = (self.values[lag] - self.values[min(lag + ahead, last)]) / ahead
+            flat = lag + ahead <= last and fall < FLAT_SHARE * (1 - self.values[lag]) / lag
+            if gone or flat:
+                return lag
+        return None
