@@ -71,12 +71,11 @@ def _parse(text: Any) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # From the fastest way to the most lenient; each takes the cells that are left.
-        for spelling in ("ISO8601", "guessed", "guessed", "mixed"):
+        for way in ("ISO8601", "guessed", "guessed", "mixed"):
             left = np.isnat(times) & plausible.to_numpy(zero_copy_only=False)
             if not left.any():
                 break
-            if spelling == "guessed":
-                spelling = _guess_spelling(cells[int(np.argmax(left))])
+            spelling = _guess_spelling(cells[int(np.argmax(left))]) if way == "guessed" else way
             if spelling:
                 found = pd.to_datetime(cells[left], format=spelling, errors="coerce", utc=True)
                 times[left] = found.dt.tz_localize(None).to_numpy("datetime64[us]")
