@@ -136,7 +136,7 @@ class CriticSettings(Options):
     """Add gamma h(s') - h(s) to the critic, with a second network h."""
     critic_hidden: Widths = Field(default_factory=lambda: [64, 64])
     critic_learning_rate: PositiveFloat = 2e-3
-    critic_steps: PositiveInt = 15
+    critic_steps: PositiveInt = 40
     """Gradient steps an iteration."""
     critic_batch_size: PositiveInt = 128
     """Rows from each side in a gradient step."""

@@ -8,6 +8,8 @@ from scipy.linalg import solve
 from scipy.special import rel_entr, softmax
 
 RIDGE = 1e-3
+LONGEST_MOVE = 1.0
+"""The most that one step of mirror descent adds to a logit."""
 
 
 class TrajectoryWeights:
@@ -40,8 +42,10 @@ class TrajectoryWeights:
         """One step of entropic mirror descent on D(w) + temperature KL(w || recorded)."""
         starts = np.cumsum(self.lengths) - self.lengths
         relief = np.add.reduceat(row_relief, starts) / self.lengths
-        moved = self.logits + step_size * (relief - self.values @ relief)
-        self.logits = moved / (1 + step_size * temperature)
+        relief = relief - self.values @ relief
+        # Chi-squared's relief reaches 90, and a full step would swing the weights between extremes.
+        step_size /= max(1, step_size * np.abs(relief).max() / LONGEST_MOVE)
+        self.logits = (self.logits + step_size * relief) / (1 + step_size * temperature)
 
     def search_with_nevergrad(
         self,

@@ -83,6 +83,13 @@ def fast_config(settings: PpoSettings, environment: Environment, seed: int) -> A
     )
 
 
+def without_starting_ray() -> contextlib.AbstractContextManager:
+    """RLlib stores values for remote runners even if there are none, which would start Ray."""
+    if ray.is_initialized():
+        return contextlib.nullcontext()
+    return mock.patch.object(ray, "put", lambda value: value)
+
+
 class FastPPO(AugmentedPPO):
     """After each `train()`, `curves` holds that iteration's values."""
 
@@ -91,7 +98,11 @@ class FastPPO(AugmentedPPO):
         self._logdir = tempfile.gettempdir()
 
     def setup(self, config: AugmentedPPOConfig) -> None:
-        with self._without_starting_ray():
+        if self.config.num_env_runners and not ray.is_initialized():
+            raise ConfoundryError(
+                "'env_runners' needs Ray. Use `confoundry run`, or call ray.init() first."
+            )
+        with without_starting_ray():
             super().setup(config)
         self.learner: FastLearner = self.learner_group._learner
         self.steps = 0
@@ -100,16 +111,6 @@ class FastPPO(AugmentedPPO):
         self._recent = {
             name: deque[float](maxlen=RECENT_EPISODES) for name in ("return", "success")
         }
-
-    def _without_starting_ray(self) -> contextlib.AbstractContextManager:
-        """RLlib stores its config for remote runners even if there are none, which starts Ray."""
-        if ray.is_initialized():
-            return contextlib.nullcontext()
-        if self.config.num_env_runners:
-            raise ConfoundryError(
-                "'env_runners' needs Ray. Use `confoundry run`, or call ray.init() first."
-            )
-        return mock.patch.object(ray, "put", lambda value: value)
 
     def training_step(self) -> None:
         started = time.perf_counter()

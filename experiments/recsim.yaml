@@ -1,0 +1,15 @@
+# yaml-language-server: $schema=../docs/experiment.schema.json
+# Figure 5, right, of "On Covariate Shift of Latent Confounders in Imitation and Reinforcement
+# Learning": with a reward, do shifted demonstrations help? About 4 CPU minutes.
+# For the authors' sparse reward, add --set env.reward=lottery.
+name: recsim
+env: {name: recsim, beta: 1}
+demos: {episodes: 100}
+methods:
+  - {name: ppo, steps: 120000}
+  - {name: ppo-demos, steps: 120000}
+  - {name: ppo-cts, steps: 120000}
+  - expert
+  - random
+evaluation: {episodes: 100}
+seeds: 3
