@@ -8,9 +8,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import ray
+from ray.rllib.algorithms.ppo import PPOConfig
 
-from confoundry import ConfoundryError, Environment, get_environment
+from confoundry import ConfoundryError, Demonstrations, Environment, get_environment
 from confoundry.experiment.ray_session import ray_session
+from confoundry.online.bonus import DivergenceBonus
+from confoundry.online.rllib import with_reward_callback
 from confoundry.online.rllib.fast import fast_config
 from confoundry.online.rllib.runner import FastEnvRunner
 from confoundry.online.settings import PpoSettings
@@ -123,3 +126,22 @@ def test_an_environments_error_on_a_runner_fails_the_run(cluster):
     with pytest.raises(ValueError, match="sleep length"):
         algorithm.train()
     algorithm.stop()
+
+
+@pytest.mark.slow
+def test_the_callback_works_on_stock_remote_runners(cluster):
+    log = Demonstrations(np.zeros((4, 3)), [0, 1, 0, 1], [2, 2])
+    bonus = DivergenceBonus(log, *get_environment("CartPole-v1").spaces, context=[0])
+    config = (
+        PPOConfig()
+        .environment("CartPole-v1")
+        .env_runners(num_env_runners=2, num_cpus_per_env_runner=0.25)
+        .training(train_batch_size_per_learner=200, num_epochs=1)
+    )
+    algorithm = with_reward_callback(config, bonus).build_algo()
+    *_, result = (algorithm.train() for _ in range(2))
+    algorithm.stop()
+    assert algorithm.reward_callback.adaptive.steps == 400
+    assert result["reward_callback"]["divergence"] > 1
+    episodes = result["env_runners"]
+    assert episodes["episode_return_mean"] == episodes["episode_len_mean"]

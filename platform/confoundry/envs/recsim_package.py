@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 from confoundry.errors import ConfoundryError
 
@@ -58,9 +59,9 @@ def make_simulator(topics: int, candidates: int, seed: int) -> Any:
 @contextmanager
 def drawing_from(rng: np.random.Generator) -> Iterator[None]:
     """Users click by NumPy's global generator. Lend it `rng`, so that a seed decides a run."""
-    original = np.random.get_bit_generator()
-    np.random.set_bit_generator(rng.bit_generator)
+    original = get_bit_generator()
+    set_bit_generator(rng.bit_generator)
     try:
         yield
     finally:
-        np.random.set_bit_generator(original)
+        set_bit_generator(original)

@@ -60,7 +60,8 @@ class RoomsWorld(BatchedWorld):
         room = (MIDDLE + 1) * np.eye(2, dtype=int)[rng.integers(2, size=count)]
         self.mine[copies] = room + rng.integers(MIDDLE, size=(count, 2))
         reach = 1 + rng.choice(MIDDLE, (count, 4), p=self.door_probabilities)
-        doors = self.doors[copies] = MIDDLE + reach * [-1, 1, -1, 1]
+        self.doors[copies] = MIDDLE + reach * [-1, 1, -1, 1]
+        doors = self.doors[copies]
         self.walls[copies, 1:-1, 1:-1] = False
         self.walls[copies, MIDDLE + 1] = self.walls[copies, :, MIDDLE + 1] = True
         self.walls[copies[:, None], doors[:, :2] + 1, MIDDLE + 1] = False

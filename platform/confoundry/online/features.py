@@ -76,11 +76,15 @@ class CriticView:
         if pairs is None:
             space = self.action_space
             if isinstance(space, gym.spaces.Discrete):
-                actions = np.eye(space.n)[actions - space.start]
+                actions = actions[:, None] == _choices(space)
             pairs = np.hstack([states, actions])
         if self.done_flag:
             pairs = np.column_stack([pairs, ended])
         return CriticRows(np.asarray(pairs, float), states, following, ended)
+
+
+def _choices(space: gym.spaces.Discrete) -> np.ndarray:
+    return int(space.start) + np.arange(int(space.n))
 
 
 def _logged_actions(log: Demonstrations, space: gym.Space) -> np.ndarray:
@@ -96,7 +100,7 @@ def _logged_actions(log: Demonstrations, space: gym.Space) -> np.ndarray:
     # A reader may have taken whole numbers for either kind, so only the values count.
     actions = log.actions if labels is None else np.asarray(labels)[log.actions, None]
     if isinstance(space, gym.spaces.Discrete):
-        if actions.shape[1] == 1 and np.isin(actions, space.start + np.arange(space.n)).all():
+        if actions.shape[1] == 1 and np.isin(actions, _choices(space)).all():
             return actions[:, 0].astype(int)
     elif actions.shape[1] == gym.spaces.flatdim(space):
         return actions

@@ -23,6 +23,7 @@ class Ppo(PpoSettings, Method):
     """RLlib's PPO on the environment's reward alone."""
 
     uses_demonstrations: ClassVar[bool] = False
+    unrecorded: ClassVar[frozenset[str]] = frozenset({"cpus_per_runner", "checkpoint_seconds"})
     name: ClassVar[str] = "ppo"
 
     def check(self, environment: Environment) -> None:
@@ -69,16 +70,20 @@ class PpoDemos(CriticSettings, Ppo):
 
         environment = task.environment
         assert environment is not None and task.demonstrations is not None
+        observation_space, action_space = environment.spaces
+        options = self.model_dump(include=set(BonusSettings.model_fields))
+        options.setdefault("search", "none")
         return DivergenceBonus(
             task.demonstrations,
-            *environment.spaces,
+            observation_space,
+            action_space,
             context=environment.context_indices(),
             features=environment.critic_features,
             use_reward=self.use_reward,
             anneal_steps=math.ceil(self.anneal * self.steps),
             gamma=self.gamma,
             seed=stream_seed(task.seed, "critic"),
-            **{"search": "none"} | self.model_dump(include=set(BonusSettings.model_fields)),
+            **options,
         )
 
 

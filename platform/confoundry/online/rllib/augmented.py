@@ -44,11 +44,11 @@ def with_reward_callback(config: PPOConfig, callback: RewardCallback) -> Augment
     """
     if not isinstance(callback, RewardCallback):
         raise ConfoundryError(f"{callback!r} must be an instance of a RewardCallback subclass.")
-    on_new_stack = config.enable_env_runner_and_connector_v2 and config.enable_rl_module_and_learner
-    if not isinstance(config, PPOConfig) or not on_new_stack or config.is_multi_agent:
+    is_ppo = isinstance(config, PPOConfig)
+    if not is_ppo or not config.enable_env_runner_and_connector_v2 or config.is_multi_agent:
         raise ConfoundryError("Give a single-agent PPOConfig on RLlib's new API stack.")
     augmented = AugmentedPPOConfig()
-    vars(augmented).update(vars(config.copy(copy_frozen=False)))
+    augmented.__dict__.update(vars(config.copy(copy_frozen=False)))
     augmented.algo_class, augmented.reward_callback = AugmentedPPO, callback
     return augmented
 

@@ -12,6 +12,7 @@ from unittest import mock
 
 import numpy as np
 import ray
+import torch
 from ray.rllib.core import COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
@@ -33,6 +34,8 @@ ATTEMPTS_WITHOUT_SAMPLES = 10
 
 def fast_config(settings: PpoSettings, environment: Environment, seed: int) -> AugmentedPPOConfig:
     """`settings` must be resolved. RLlib's own seed stays unset, as it seeds global generators."""
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise ConfoundryError("'device' is cuda, but torch finds no GPU here. Set it to cpu.")
     updates = settings.steps // settings.minibatch_size * settings.epochs
     worth_it = settings.device == "cpu" and updates >= UPDATES_THAT_REPAY_COMPILING
     rate = settings.learning_rate
