@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from confoundry.experiment.execution import execute
+from confoundry.experiment.execution import Update, execute
 from confoundry.experiment.folder import ResultsFolder
 from confoundry.experiment.mlflow_store import MLFLOW_VARIABLES
 from confoundry.experiment.plan import load_experiment
@@ -26,6 +26,8 @@ os.environ.update(MLFLOW_VARIABLES)
 
 class Project:
     """A folder with own.py and own.yaml. Commands run from the folder above it."""
+
+    launcher: tuple[str, ...] = ()
 
     def __init__(self, root: Path, **experiment):
         self.root, self.source, self.faults = root, root / "project", root / "faults"
@@ -42,6 +44,7 @@ class Project:
             "HOME": str(root / "home"),
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "MPLCONFIGDIR": str(Path.home() / ".cache" / "matplotlib"),
+            "RAY_worker_niceness": "0",  # At Ray's 15, a busy machine starves the trials.
             "TEST_MARK": self.mark,
             "SPT_NOENV": "1",  # Else Ray's process titles overwrite the mark.
         }
@@ -53,7 +56,7 @@ class Project:
 
     def start(self, *arguments, program="confoundry", **variables) -> subprocess.Popen:
         return subprocess.Popen(
-            [program, *map(str, arguments)],
+            [*self.launcher, program, *map(str, arguments)],
             cwd=self.root,
             env=self.variables | variables,
             stdin=subprocess.DEVNULL,
@@ -175,3 +178,21 @@ def assert_whole(project: Project, out: Path, store: Path | str | None = None):
     for trial, run in runs.items():
         if trial.startswith("counting"):
             assert logged_steps(store or out, run) == [1, 2, 3, 4, 5, 6]
+
+
+def adopted(root: Path, seeds: int = 1) -> tuple[ResultsFolder, list]:
+    """A results folder in which nothing has run yet, and its trials."""
+    root.mkdir(exist_ok=True)
+    (root / "own.yaml").write_text(f"{{env: ticket, methods: [zero], seeds: {seeds}}}")
+    experiment, folder = load_experiment(root / "own.yaml"), ResultsFolder(root / "out")
+    with folder.claimed():
+        folder.adopt(experiment, {})
+    return folder, experiment.trials
+
+
+def points(*steps: int, value: float = 1.0) -> list[dict]:
+    return [{"step": step, "time": time.time(), "total": value} for step in steps]
+
+
+def finished(files: dict | None = None, **metrics) -> Update:
+    return Update(result={"status": "ok", "metrics": metrics, "time": 1.0}, files=files or {})

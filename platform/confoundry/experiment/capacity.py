@@ -57,9 +57,13 @@ class Capacity:
     def shortfall(self, trial: Trial, bundles: Sequence[Resources], verb: str) -> str:
         needed = Capacity(list(bundles))
         kinds = KINDS if needed.total("GPU") else KINDS[:1]
-        needs, has = (" and ".join(f"{c.total(k):g} {k}s" for k in kinds) for c in (needed, self))
-        machines = f"{len(self.nodes)} machine{'s' * (len(self.nodes) != 1)}"
+        needs, has = (" and ".join(_count(c.total(k), k) for k in kinds) for c in (needed, self))
+        machines = _count(len(self.nodes), "machine")
         return f"'{trial.label}' needs {needs} at once, but Ray {verb} {has} on {machines}"
+
+
+def _count(number: float, noun: str) -> str:
+    return f"{number:g} {noun}{'s' * (number != 1)}"
 
 
 def present_capacity() -> Capacity:

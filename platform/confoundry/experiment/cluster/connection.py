@@ -48,8 +48,8 @@ def connect(cluster_file: Path | None, address: str | None) -> Iterator[Connecti
         from ray.exceptions import AuthenticationError
         from ray.job_submission import JobSubmissionClient
 
-        logging.getLogger("ray").setLevel(logging.ERROR)
-        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+        for name in ("ray", "ray.dashboard.modules.dashboard_sdk", JobSubmissionClient.__module__):
+            logging.getLogger(name).setLevel(logging.ERROR)
         # Either variable would override the address, and a proxy cannot reach our loopback.
         overrides = {"RAY_API_SERVER_ADDRESS": "", "RAY_ADDRESS": ""}
         if urlsplit(address).hostname in LOOPBACK:

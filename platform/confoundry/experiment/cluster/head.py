@@ -1,6 +1,6 @@
 """What runs on the head node: `python -m confoundry.experiment.cluster.head COMMAND`.
 
-mlflow          serve the cluster's MLflow store for as long as Ray runs
+start-mlflow    serve the cluster's MLflow store in the background, for as long as Ray runs
 offer FOLDER    zip a results folder where Ray's dashboard can serve it, until stopped
 """
 
@@ -8,23 +8,25 @@ import json
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import time
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 from filelock import FileLock
 
 from confoundry.errors import suggest
 from confoundry.experiment.folder import ResultsFolder
-from confoundry.experiment.ui import MLFLOW_PORT, server_command
+from confoundry.experiment.ui import HOST, MLFLOW_PORT, check_port, server_command
 
 OFFER_MARK = "confoundry-offer "
 SECONDS_ON_OFFER = 3600
-SECONDS_FOR_RAY_TO_START = 300
+SECONDS_TO_STOP = 60
 
 
 def home() -> Path:
@@ -35,28 +37,46 @@ def results_path(folder: str) -> Path:
     return home() / "results" / Path(folder).name
 
 
+def start_mlflow() -> None:
+    """Returns once the server listens, so that `ray up` fails if it cannot."""
+    home().mkdir(exist_ok=True)
+    log = home() / "mlflow.log"
+    with log.open("wb") as output:
+        # The server of the Ray that was just stopped may need a moment to go.
+        with FileLock(home() / "mlflow.lock", timeout=SECONDS_TO_STOP):
+            check_port(MLFLOW_PORT, "stopping what listens there")
+        command = [sys.executable, "-m", __spec__.name, "serve-mlflow"]
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        server = subprocess.Popen(command, start_new_session=True, **streams)
+    while server.poll() is None:
+        with suppress(OSError), socket.create_connection((HOST, MLFLOW_PORT)):
+            return
+        time.sleep(0.5)
+    sys.exit(f"MLflow did not start:\n{log.read_text()}")
+
+
 def serve_mlflow() -> None:
     """`ray stop` and `ray down` know only Ray's processes, so this one watches for the end."""
+    heads = [p for p in psutil.process_iter(["name"]) if p.info["name"] == "gcs_server"]
+    if not heads:
+        sys.exit("Ray's head is not running here. Start it first.")
     store = home() / "mlflow"
     store.mkdir(parents=True, exist_ok=True)
-    with FileLock(store / ".lock"):
+    with FileLock(home() / "mlflow.lock"):
         command, variables = server_command(store, MLFLOW_PORT)
         with subprocess.Popen(command, env=variables, start_new_session=True) as server:
             try:
-                _wait_while_ray_runs()
+                while server.poll() is None and any(map(_is_alive, heads)):
+                    time.sleep(1)
             finally:
-                os.killpg(server.pid, signal.SIGTERM)
+                with suppress(ProcessLookupError):
+                    os.killpg(server.pid, signal.SIGTERM)
 
 
-def _wait_while_ray_runs() -> None:
-    for _ in range(SECONDS_FOR_RAY_TO_START):
-        for process in psutil.process_iter(["name", "status"]):
-            if process.info["name"] == "gcs_server" and process.info["status"] != "zombie":
-                with suppress(psutil.NoSuchProcess):
-                    while process.is_running() and process.status() != "zombie":
-                        time.sleep(1)
-                return
-        time.sleep(1)
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def offer(name: str) -> None:
@@ -89,7 +109,9 @@ def _announce(**fields: str) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     match sys.argv[1:]:
-        case ["mlflow"]:
+        case ["start-mlflow"]:
+            start_mlflow()
+        case ["serve-mlflow"]:
             serve_mlflow()
         case ["offer", name]:
             offer(name)

@@ -1,0 +1,105 @@
+"""`ppo-cts` on feeding with 2 and with 40 env runners, and what 40 real cores should give.
+
+python benchmarks/scaling.py [--runners 2 --runners 40] [--preset paper]
+
+The runners are real processes that share one of this machine's CPUs, and 40 need about 16 GB.
+So the wall clock says nothing of a cluster, and the projection is made from CPU seconds: an
+iteration takes the trial's own process plus its slowest runner.
+"""
+
+import json
+import os
+import tempfile
+import time
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import psutil
+import typer
+
+from confoundry import Learned, Task, run_experiment
+from confoundry.online.methods import PpoCts
+from confoundry.online.transitions import RewardCallback, Transitions
+
+BATCH_SIZE = 19_200
+# As in experiments/feeding.yaml.
+LAPTOP = {"gamma": 0.95, "learning_rate": 1e-3, "minibatch_size": 256, "log_std": -1.0}
+
+
+class Stopwatch(RewardCallback):
+    """Reads every clock once an iteration, and passes the batch on."""
+
+    def __init__(self, bonus: RewardCallback, runners: int) -> None:
+        self.bonus, self.runners = bonus, runners
+        self.clocks: list[list[float]] = []
+        self.batch_sizes: set[int] = set()
+        self.streams = 0
+
+    def __call__(self, batch: Transitions) -> np.ndarray:
+        siblings = psutil.Process().parent().children()
+        runners = sorted(
+            (p for p in siblings if "FastEnvRunner" in " ".join(p.cmdline())), key=lambda p: p.pid
+        )
+        assert len(runners) == self.runners
+        self.clocks.append([time.process_time(), *(sum(p.cpu_times()[:2]) for p in runners)])
+        self.batch_sizes.add(len(batch))
+        if len(self.clocks) == 1:
+            # Each runner's share of the first batch opens with its first patient and action.
+            firsts = range(0, len(batch), len(batch) // self.runners)
+            self.streams = min(
+                len({column[row].tobytes() for row in firsts})
+                for column in (batch.observations, batch.actions)
+            )
+        return self.bonus(batch)
+
+
+class Timed(PpoCts):
+    def reward_callback(self, task: Task) -> Stopwatch:
+        return Stopwatch(super().reward_callback(task), self.env_runners)
+
+    def outputs(self, trained) -> Learned:
+        watch = trained.callback
+        # The first interval holds one-off costs, such as compiling.
+        spent = np.diff(watch.clocks, axis=0)[1:]
+        (batch_size,) = watch.batch_sizes
+        metrics = {
+            "batch": batch_size,
+            "streams": watch.streams,
+            "serial": spent[:, 0].mean(),
+            "sampling": spent[:, 1:].sum(axis=1).mean(),
+            "slowest": spent[:, 1:].max(axis=1).mean(),
+        }
+        return Learned(None, metrics)
+
+
+def main(
+    runners: Annotated[list[int], typer.Option()] = [2, 40],  # noqa: B006
+    iterations: Annotated[int, typer.Option(min=3)] = 4,
+    preset: str = "auto",
+) -> None:
+    os.chdir(Path(__file__).parent)
+    print("| Runners | Batch | Distinct streams | Serial | All runners | Slowest runner ", end="")
+    print("| Serial share | Projected iteration | Projected speed-up |\n" + "|---" * 9 + "|")
+    for count in runners:
+        method = {"name": "scaling:Timed", "preset": preset, **(LAPTOP if preset == "auto" else {})}
+        method |= {"batch_size": BATCH_SIZE, "steps": iterations * BATCH_SIZE, "bonus_weight": 0.3}
+        method |= {"env_runners": count, "cpus_per_runner": 1 / count, "checkpoint_seconds": 1e6}
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "scaling.yaml")
+            experiment = {"env": "feeding", "demos": {"episodes": 20}, "methods": [method]}
+            file.write_text(json.dumps(experiment))
+            (row,) = run_experiment(file, Path(folder, "out"), cpus=2).results.table.itertuples()
+        if row.status != "ok":
+            raise SystemExit(row.error)
+        one_core, projected = row.serial + row.sampling, row.serial + row.slowest
+        print(
+            f"| {count} | {row.batch:,.0f} | {row.streams:.0f} | {row.serial:.2f} s "
+            f"| {row.sampling:.2f} s | {row.slowest:.2f} s | {row.serial / one_core:.0%} "
+            f"| {projected:.2f} s | {one_core / projected:.1f} |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,53 @@
+"""A Ray that is already running, through its Jobs API and through RAY_ADDRESS."""
+
+import pytest
+from tests.experiment.runs import Project, rows
+
+from confoundry.experiment.cluster.tunnel import free_port
+from confoundry.experiment.ray_session import LOCAL_VARIABLES
+
+
+@pytest.fixture(scope="module")
+def head(tmp_path_factory):
+    """One node on loopback. It has a GPU in name only, which is enough to see who is given it."""
+    with Project(tmp_path_factory.mktemp("head")).cleaning_up() as project:
+        # Without this file, Ray's dashboard asks cloud metadata addresses where it runs.
+        (project.root / "home" / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+        project.variables |= LOCAL_VARIABLES | {"RAY_AUTH_TOKEN": "a-test-token"}
+        project.port, dashboard = free_port(), free_port()
+        options = [f"--port={project.port}", f"--dashboard-port={dashboard}"]
+        options += ["--dashboard-agent-listen-port=0", f"--ray-client-server-port={free_port()}"]
+        options += ["--num-cpus=1", "--num-gpus=1", "--disable-usage-stats"]
+        project.call("start", "--head", *options, program="ray")
+        project.cluster = ("--address", f"http://127.0.0.1:{dashboard}")
+        yield project
+
+
+def test_submit_ships_the_users_modules_and_brings_the_results_home(head):
+    head.write(seeds=2)
+    head.plant("fail-1-2")
+    output = head.call("submit", head.file, *head.cluster, status=1)
+    assert "counting seed=1 failed: RuntimeError: told to fail" in output
+    assert [row["status"] for row in rows(head.out)] == ["ok", "failed"]
+    assert "a-test-token" not in output
+    assert "INFO" not in output
+    assert "failed" in head.call("jobs", "list", *head.cluster)
+    refusal = head.call("jobs", "list", *head.cluster, status=2, RAY_AUTH_TOKEN="")
+    assert "refused a request with no token" in refusal
+
+
+@pytest.mark.slow
+def test_run_joins_the_ray_at_ray_address_and_device_auto_gets_its_gpu(head):
+    (head.source / "seeing.py").write_text(
+        "import os, own, confoundry\n"
+        "class Seeing(own.Counting):\n"
+        "    device: str = 'auto'\n"
+        "    def learn(self, task):\n"
+        "        return confoundry.Learned(None, {'sees': os.getenv('CUDA_VISIBLE_DEVICES', '')})\n"
+    )
+    head.write(methods=["seeing:Seeing"])
+    address = {"RAY_ADDRESS": f"127.0.0.1:{head.port}"}
+    head.run("--out", "gpu", **address)
+    assert rows(head.root / "gpu")[0]["sees"] == "0"
+    head.write(methods=[head.counting | {"cpus": 2.0}])
+    assert "can give at most 1 CPU on 1 machine" in head.run("--out", "large", status=2, **address)
