@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from confoundry.options import Options
 
@@ -69,9 +69,15 @@ class Method(Options):
     uses_demonstrations: ClassVar[bool] = True
     needs_environment: ClassVar[bool] = True
     is_reference: ClassVar[bool] = False
+    unrecorded: ClassVar[frozenset[str]] = frozenset()
+    """Options that never change a result, so a run may resume with other values of them."""
 
     def check(self, environment: Environment) -> None:
         """Raise `ConfoundryError` before any compute if this method does not fit `environment`."""
+
+    def resolved(self, environment: Environment) -> Self:
+        """These options with any defaults that depend on `environment` filled in."""
+        return self
 
     def resources(self) -> list[dict[str, float]]:
         """Ray bundles: the trial's own, then one for each actor that it starts."""

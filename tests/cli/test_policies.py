@@ -49,7 +49,7 @@ def test_fit_never_replaces_a_policy_unasked(command, tmp_path):
 
 
 def test_an_untidy_file_gives_the_same_policy(command, tmp_path):
-    table = pd.read_csv("log.csv", float_precision="round_trip").sample(frac=1, random_state=0)
+    table = pd.read_csv("log.csv").sample(frac=1, random_state=0)
     table["step"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(table["step"], unit="s")
     table.columns = table.columns.str.upper()
     table.to_csv("untidy.csv", index=False, sep=";", decimal=",", encoding="utf-8-sig")

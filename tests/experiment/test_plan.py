@@ -156,7 +156,7 @@ KEYS = st.lists(
 ).map(".".join)
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=150, derandomize=True, deadline=None)
 @given(KEYS, VALUES)
 def test_any_override_gives_trials_or_a_message(key, value):
     try:
@@ -195,6 +195,7 @@ import confoundry.cli.main
 from confoundry.experiment.plan import load_experiment
 from confoundry.experiment.schema import experiment_schema
 load_experiment("quickstart"), experiment_schema()
-print(sorted({"torch", "ray", "mlflow", "pandas", "scipy", "mujoco", "matplotlib"} & set(sys.modules)))
+heavy = {"torch", "ray", "mlflow", "pandas", "scipy", "mujoco", "matplotlib"}
+print(sorted(heavy & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -63,7 +63,7 @@ def test_corrects_a_random_synthetic_system(drawn, relative_error):
 
 
 def test_says_when_k_is_too_small_and_nothing_passes(linear_log):
-    found = confoundry.fit(linear_log(k=8)[0], k=2, epochs=10).diagnostics
+    found = confoundry.fit(linear_log(k=8)[0], "iv", k=2, epochs=10).diagnostics
     assert found["k_too_small"]
     assert not found["passes_moment_test"]
     assert any("No candidate passes" in warning for warning in found["warnings"])

@@ -100,7 +100,7 @@ def test_the_mixture_agrees_with_torch_distributions():
     draws = mixture.sample(generator)
     constant = np.log(2 * np.pi) / 2
     assert float(mixture.loss(draws)) + constant == pytest.approx(
-        -real.log_prob(draws).mean() / 2, rel=1e-4
+        -float(real.log_prob(draws).mean()) / 2, rel=1e-4
     )
     assert torch.allclose(draws.mean(0), real.mean[0], atol=0.04)
     assert torch.allclose(draws.var(0), real.variance[0], rtol=0.06)

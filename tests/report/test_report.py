@@ -25,7 +25,8 @@ def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("report")
     (root / "made-up.yaml").write_text(EXPERIMENT)
     experiment, folder = load_experiment(root / "made-up.yaml"), ResultsFolder(root / "out")
-    with folder.claimed_for(experiment):
+    with folder.claimed():
+        folder.adopt(experiment, {})
         for trial in experiment.trials[:-2]:
             metrics = {"mse": trial.seed + trial.swept.get("methods.folds", 0)}
             points = [{"step": step, "time": 0, "return": step + trial.seed} for step in (1, 2)]

@@ -41,7 +41,9 @@ class External(Environment):
             return env.has_wrapper_attr("expert_action")
 
     def make(self, render_mode: str | None = None) -> gym.Env:
-        kwargs = self.kwargs | ({"render_mode": render_mode} if render_mode else {})
+        kwargs = dict(self.kwargs)
+        if render_mode:
+            kwargs["render_mode"] = render_mode
         try:
             if is_gymnasium_id(self.source):
                 env = gym.make(self.source, max_episode_steps=self.max_episode_steps, **kwargs)

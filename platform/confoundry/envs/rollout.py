@@ -149,7 +149,7 @@ def record_demonstrations(
     labels, bounds = None, None
     if isinstance(space, gym.spaces.Discrete):
         actions = actions - space.start
-        labels = tuple(range(space.start, space.start + space.n))
+        labels = tuple((space.start + np.arange(space.n)).tolist())
     elif isinstance(space, gym.spaces.Box) and space.is_bounded():
         bounds = np.stack([space.low.ravel(), space.high.ravel()])
     return Demonstrations(

@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from confoundry.errors import ConfoundryError
 from confoundry.files import replacing
@@ -50,16 +50,16 @@ def record_video(environment: Environment, actor: Actor, path: Path, seed: int =
         replacing(path) as draft,
         imageio.get_writer(draft, **timing) as writer,
     ):
-        observations, _ = envs.reset(seed=seed)
+        observations: Any = envs.reset(seed=seed)[0]
         controller = actor(envs, seed)
         for step in range(MAX_STEPS):
             if step % stride == 0:
                 try:
-                    frame = envs.envs[0].render()
+                    frame: Any = envs.envs[0].render()
                 except Exception as error:
                     advice = "" if "install" in str(error) else f" {INSTALL_RENDERER}"
                     raise ConfoundryError(f"Cannot render: {error}.{advice}") from error
-                writer.append_data(frame)  # type: ignore[attr-defined]
+                writer.append_data(frame)
             observations, _, terminated, truncated, _ = envs.step(controller(observations))
             if terminated[0] or truncated[0]:
                 break

@@ -56,7 +56,7 @@ class HiddenTargetSpeed(gym.Wrapper, gym.utils.RecordConstructorArgs):
         rng = self.np_random.spawn(1)[0]
         speeds = endless_average(lambda size: rng.uniform(*TARGET_DRAWS, size), TARGET_HORIZON)
         self._targets = (max(float(speed), MIN_TARGET) for speed in speeds)
-        self._position, self._steps_left = 0.0, self.episode_steps
+        self._position, self.speed_error, self._steps_left = 0.0, 0.0, self.episode_steps
         return self._advance(observation), {}
 
     def step(self, action: np.ndarray) -> Step:

@@ -76,7 +76,7 @@ def _walk(node: Node, path: KeyPath, source: str, origins: dict[KeyPath, str]) -
         raise ConfoundryError(
             f"{source} expands to over {MAX_VALUES:,} values or {MAX_DEPTH} levels. Simplify it."
         )
-    children = []
+    children: list[tuple[str | int, Node, Node]] = []
     if isinstance(node, MappingNode):
         children = [(str(key.value), key, value) for key, value in node.value]
     elif isinstance(node, SequenceNode):

@@ -1,11 +1,13 @@
 """From the results folder to results.csv and the report."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from confoundry.data.table import FORMULA_START
 from confoundry.experiment.folder import ResultsFolder
 from confoundry.files import write_atomically
 from confoundry.report.results import Results
@@ -51,7 +53,7 @@ def collect_results(folder: ResultsFolder) -> Results:
 
 def write_table(results: Results, folder: Path) -> None:
     def as_text(cell: Any) -> Any:
-        is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        is_formula = isinstance(cell, str) and re.match(FORMULA_START, cell)
         return f"'{cell}" if is_formula else cell
 
     table = results.table.copy()

@@ -89,7 +89,7 @@ def _choose_discrete(survey: Survey, k: int) -> Choice:
 
 @dataclass(frozen=True)
 class _Gain:
-    """How much less one policy leaves unexplained, on held-out rows, than the best of the others."""
+    """How much less a policy leaves unexplained, on held-out rows, than the best other one."""
 
     share: float
     is_material: bool

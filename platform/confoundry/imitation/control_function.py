@@ -14,8 +14,6 @@ from confoundry.policy.network import Networks
 
 RIDGE = 1e-4
 WARM_UP_EFFORT = 0.3
-DAMPING = 0.02
-"""Undamped, the correction of a policy with history can satisfy the moments by amplifying noise."""
 
 
 def estimate(trainer: Trainer, k: int) -> Networks:
@@ -26,7 +24,7 @@ def estimate(trainer: Trainer, k: int) -> Networks:
 
 
 def corrected(problem: Problem, networks: Networks, k: int) -> Networks:
-    return Corrector(problem, networks).two_stage(k, DAMPING)
+    return Corrector(problem, networks).cautious_two_stage(k)
 
 
 def clean_and_clone(trainer: Trainer, k: int, history: int, innovations: Tensor) -> Networks:

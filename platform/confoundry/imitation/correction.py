@@ -17,6 +17,8 @@ CURVED_FEATURES = 16
 LINEAR_PRIOR, CURVED_PRIOR = 2.0, 0.05
 MOMENT_TRUST = 5.0
 """How much more the moments, which always hold, weigh than the noise model, which may not."""
+DAMPING = 0.01
+"""The R^2 on the instrument below which the cautious correction leaves a direction alone."""
 RESIDUAL_FLOOR = 1e-2
 """Keeps action directions that are free of noise from taking all the weight."""
 
@@ -64,6 +66,7 @@ class Corrector:
         self, problem: Problem, networks: Networks, innovations: Tensor | None = None
     ) -> None:
         self.problem, self.basis = problem, _Basis(problem, networks)
+        self.actions = problem.actions.shape[1]
         # Each row: the residual, then the features.
         self.series = torch.cat(
             [
@@ -76,39 +79,50 @@ class Corrector:
         if innovations is not None:
             self.likelihood = _NoiseLikelihood(problem, self.series, self.basis.prior, innovations)
 
-    def two_stage(self, k: int, damping: float = 0.0) -> Networks:
-        """Ridge two-stage least squares. Directions whose R^2 on the instrument is under `damping`
-        are mostly left alone."""
-        target, design = self._moments(k, differenced=False)
-        ridge = 1 + damping * len(self.problem.log) / k * self.basis.prior.square()
-        return self.basis.added_to_networks(solve(design.T @ design, design.T @ target, ridge))
+    def two_stage(self, k: int) -> Networks:
+        """Ridge two-stage least squares."""
+        target, design = self._moments(k).sum(0).tensor_split([self.actions], dim=1)
+        return self.basis.added_to_networks(solve(design.T @ design, design.T @ target, 1.0))
+
+    def cautious_two_stage(self, k: int) -> Networks:
+        """For a policy with history, whose many weak instruments would bring the noise back.
+
+        Each half of the log is paired with the other, so that chance correlations cancel, and
+        directions that the instrument barely predicts are left alone.
+        """
+        targets, designs = self._moments(k).tensor_split([self.actions], dim=2)
+        crossed = 2 * (designs.mT @ targets.flip(0)).sum(0)
+        design = designs.sum(0)
+        ridge = 1 + DAMPING * len(self.problem.log) / k * self.basis.prior.square()
+        return self.basis.added_to_networks(solve(design.T @ design, crossed, ridge))
 
     def with_noise_model(self, k: int, differenced: bool = False) -> Networks:
         """`differenced` takes the moments of r_t - r_{t-1}, which hold under a slow context too."""
         assert self.likelihood is not None
-        return self.basis.added_to_networks(
-            self.likelihood.minimise(*self._moments(k, differenced))
-        )
+        target, design = self._moments(k, differenced).sum(0).tensor_split([self.actions], dim=1)
+        return self.basis.added_to_networks(self.likelihood.minimise(target, design))
 
-    def _moments(self, k: int, differenced: bool) -> tuple[Tensor, Tensor]:
-        """The instrument's moments with the residual and with the features, in standard errors
-        for a residual of variance 1."""
-        problem, actions = self.problem, self.problem.actions.shape[1]
-        lag = k + differenced
+    def _moments(self, k: int, differenced: bool = False) -> Tensor:
+        """(2, instruments, actions + features) each half of the log's part of the moments.
+
+        They are in standard errors for a residual of variance 1, with features in prior units.
+        """
+        problem, lag = self.problem, k + differenced
         rows = problem.rows(lag)
 
         def columns(some: np.ndarray) -> Tensor:
-            curved = self.series[some - lag, actions + self.basis.linear :]
+            curved = self.series[some - lag, self.actions + self.basis.linear :]
             instruments = with_intercept(torch.cat([problem.instruments(some, lag), curved], dim=1))
             now = self.series[some] - self.series[some - 1] if differenced else self.series[some]
             return torch.cat([instruments, now], dim=1)
 
-        gram = second_moments(rows, columns)
-        count = len(gram) - self.series.shape[1]
+        halves = np.array_split(rows, 2)
+        grams = torch.stack([second_moments(half, columns) / 2 for half in halves])
+        count = grams.shape[1] - self.series.shape[1]
+        moments = whitening(grams.sum(0)[:count, :count], 1e-3).T @ grams[:, :count, count:]
+        moments[..., self.actions :] *= self.basis.prior.T
         # Moments k steps apart are uncorrelated, so there are at least len(rows) / k of them.
-        moments = whitening(gram[:count, :count], 1e-3).T @ gram[:count, count:]
-        moments *= (len(rows) / (1 if differenced else k)) ** 0.5
-        return moments[:, :actions], moments[:, actions:] * self.basis.prior.T
+        return moments * (len(rows) / (1 if differenced else k)) ** 0.5
 
 
 class _NoiseLikelihood:

@@ -30,7 +30,7 @@ class Choice:
 
 
 def distance(problem: Problem, first: Networks, second: Networks) -> float:
-    """The mean squared difference of two policies on the log, as a share of the actions' variance."""
+    """Two policies' mean squared difference on the log, as a share of the actions' variance."""
     rows = problem.sample(problem.rows())
     return float((problem.outputs(first, rows) - problem.outputs(second, rows)).square().mean())
 

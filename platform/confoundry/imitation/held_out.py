@@ -19,8 +19,9 @@ def split_log(
     """A part to learn from, and about `share` to hold out. A few long episodes are cut up first."""
     if len(log.lengths) < MIN_EPISODES:
         pieces = [part for n in log.lengths for part in np.array_split(range(n), MIN_EPISODES)]
-        unknown = dict.fromkeys(("terminated", "truncated", "final_observations", "episode_ids"))
-        log = replace(log, lengths=np.array([len(p) for p in pieces if len(p)]), **unknown)
+        lengths = np.array([len(piece) for piece in pieces if len(piece)])
+        log = replace(log, lengths=lengths, terminated=None, truncated=None)
+        log = replace(log, final_observations=None, episode_ids=None)
     order = np.random.default_rng(seed).permutation(len(log.lengths))
     held = np.clip(round(share * len(order)), 1, len(order) - 1)
     return log.select(order[held:]), log.select(order[:held])

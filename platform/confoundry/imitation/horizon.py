@@ -54,10 +54,16 @@ class Autocorrelation:
         """
         last = len(self.values) - 1
         for lag in range(1, last + 1):
-            ahead = min(max(2, lag // 2 * 2), 6)  # Even, so that a zigzag cancels.
             gone = not any(map(self.is_correlated, range(lag, min(lag + 1, last) + 1)))
-            fall = (self.values[lag] - self.values[min(lag + ahead, last)]) / ahead
-            flat = lag + ahead <= last and fall < FLAT_SHARE * (1 - self.values[lag]) / lag
-            if gone or flat:
+            if gone or self._is_flat_from(lag):
                 return lag
         return None
+
+    def _is_flat_from(self, lag: int) -> bool:
+        """Looks an even number of lags ahead, so that a zigzag cancels."""
+        rate_so_far = (1 - self.values[lag]) / lag
+        return all(
+            lag + ahead < len(self.values)
+            and self.values[lag] - self.values[lag + ahead] < FLAT_SHARE * rate_so_far * ahead
+            for ahead in (2, min(max(2, lag // 2 * 2), 6))
+        )

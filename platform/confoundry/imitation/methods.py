@@ -128,8 +128,8 @@ class Residuil(NetworkMethod):
     module: ClassVar[str] = "residuil"
 
     batch_size: int = Field(256, ge=2, le=50_000)
-    learning_rate: PositiveFloat = 1e-3
-    cloning_weight: NonNegativeFloat = 0.01
+    learning_rate: PositiveFloat = 3e-3
+    cloning_weight: NonNegativeFloat = 0.05
 
 
 class DmlIl(HistoryMethod):
@@ -159,7 +159,7 @@ class Dfiv(HistoryMethod):
 
     batch_size: int = Field(1024, ge=2, le=50_000)
     learning_rate: PositiveFloat = 3e-3
-    ridge: PositiveFloat = 0.01
+    ridge: PositiveFloat = 0.1
 
 
 class DeepGmm(HistoryMethod):

@@ -170,7 +170,7 @@ class Problem:
             varies = self.action_scaler.limit > 0
             scalers |= {"output_mean": self.action_scaler.mean, "output_low": low}
             scalers |= {"output_scale": self.action_scaler.scale * varies, "output_high": high}
-        labels = log.action_labels and np.asarray(log.action_labels).tolist()
+        labels = np.asarray(log.action_labels).tolist() if log.discrete else None
         spec = PolicySpec(
             observation_names=list(log.observation_names),
             action_names=list(log.action_names),

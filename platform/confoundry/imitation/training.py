@@ -26,18 +26,31 @@ class _AdamW:
     """torch's fused update without `torch.optim.AdamW`, whose first use imports for a second."""
 
     def __init__(self, networks: Sequence[Networks], decay: float, betas: tuple) -> None:
-        self.parameters = [p for one in networks for p in one.parameters()]
-        self.first, self.second = ([torch.zeros_like(p) for p in self.parameters] for _ in "12")
+        self.parameters: list[Tensor] = [p for one in networks for p in one.parameters()]
+        self.means = [torch.zeros_like(p) for p in self.parameters]
+        self.squares = [torch.zeros_like(p) for p in self.parameters]
         self.steps = [torch.zeros((), device=p.device) for p in self.parameters]
-        self.settings = {"beta1": betas[0], "beta2": betas[1], "weight_decay": decay, "eps": 1e-8}
+        self.decay, self.betas = decay, betas
 
     def descend(self, loss: Tensor, rate: float) -> None:
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         with torch.no_grad():
-            state = (self.first, self.second, [], self.steps)
-            flags = {"fused": True, "amsgrad": False, "maximize": False}
-            dense = [gradient.contiguous() for gradient in gradients]
-            adamw(self.parameters, dense, *state, lr=rate, **flags, **self.settings)
+            adamw(
+                self.parameters,
+                [gradient.contiguous() for gradient in gradients],
+                self.means,
+                self.squares,
+                [],
+                self.steps,
+                fused=True,
+                amsgrad=False,
+                beta1=self.betas[0],
+                beta2=self.betas[1],
+                lr=rate,
+                weight_decay=self.decay,
+                eps=1e-8,
+                maximize=False,
+            )
 
 
 @dataclass

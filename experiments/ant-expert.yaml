@@ -1,0 +1,19 @@
+# yaml-language-server: $schema=../docs/experiment.schema.json
+# Trains the expert that ships for `ant`. It sees the target speed, and learns under the noise.
+env:
+  name: ant
+  k: 10
+  expert_view: true
+  # Every upright step pays, so that falling is never a way out.
+  healthy_reward: 2
+  charge_falls: false
+methods:
+  - name: ppo
+    steps: 2_000_000
+    gamma: 0.97
+    batch_size: 4096
+    minibatch_size: 256
+    epochs: 10
+    learning_rate: 4e-4
+    log_std: -1.5
+    hidden: [128, 128]
