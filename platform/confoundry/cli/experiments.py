@@ -104,13 +104,12 @@ def ui(
     metrics_port: Annotated[int, typer.Option(min=1, max=65535, help="For Prometheus.")] = 8080,
 ) -> None:
     """Serve MLflow on loopback; or tunnel to a cluster's MLflow, Ray dashboard and metrics."""
-    from confoundry.experiment.ui import HOST, MLFLOW_PORT, check_port, find_folder, serve
+    from confoundry.experiment.ui import HOST, MLFLOW_PORT, check_port, find_folder, page_url, serve
 
     check_port(port)
     if cluster is None:
         found = find_folder(folder)
-        console.print(f"MLflow for {found}: http://{HOST}:{port}  (Ctrl-C stops it)")
-        serve(found, port)
+        serve(found, port, lambda url: console.print(f"MLflow for {found}, until Ctrl-C:\n{url}"))
     if folder is not None:
         raise ConfoundryError("Give either a results folder or --cluster, not both.")
     from confoundry.experiment.cluster.tunnel import DASHBOARD_PORT, METRICS_PORT, tunnel
@@ -119,7 +118,7 @@ def ui(
     check_port(metrics_port, "--metrics-port")
     ports = {port: MLFLOW_PORT, ray_port: DASHBOARD_PORT, metrics_port: METRICS_PORT}
     with tunnel(cluster, ports) as ssh:
-        console.print(f"MLflow:         http://{HOST}:{port}")
+        console.print(f"MLflow:         {page_url(port)}")
         console.print(
             f"Ray dashboard:  http://{HOST}:{ray_port}  (its token: `ray get-auth-token`)"
         )

@@ -14,7 +14,6 @@ from confoundry.experiment.folder import ResultsFolder, curve_values, flatten
 from confoundry.experiment.mlflow_store import FOLDER_TAG, artifact_root, open_store
 
 TRIAL_TAG, ERROR_TAG = "confoundry.trial", "error"
-# Without it, MLflow opens the experiment on its page for language-model traces.
 KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
 STATUSES = {"ok": "FINISHED", "failed": "FAILED", None: "KILLED"}
 CURVE_PREFIX = "train/"  # So that `return` is the evaluation's alone.

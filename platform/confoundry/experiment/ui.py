@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,11 +14,17 @@ from confoundry.experiment.mlflow_store import (
     DATABASE,
     MLFLOW_VARIABLES,
     artifact_root,
+    latest_experiment,
     open_store,
 )
 
 HOST = "127.0.0.1"
 MLFLOW_PORT = 5000
+SERVER_VARIABLES = {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # It would start a dozen more processes.
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+    "MLFLOW_MODEL_CATALOG_URI": "",  # It would fetch a list of language models.
+}
 
 
 def find_folder(given: Path | None) -> Path:
@@ -49,16 +56,21 @@ def server_command(path: Path, port: int) -> tuple[list[str], dict[str, str]]:
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
     command += ["--backend-store-uri", store, "--default-artifact-root", artifact_root(path)]
     command += ["--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"]
-    # Without these two it starts 16 processes.
-    variables = dict(os.environ) | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    return [*command, "--workers", "1"], variables
+    return [*command, "--workers", "1"], SERVER_VARIABLES | dict(os.environ)
 
 
-def serve(path: Path, port: int) -> NoReturn:
+def page_url(port: int, experiment: int | None = None) -> str:
+    """MLflow's own front page leads to its views for language models, which show no runs."""
+    page = "experiments" if experiment is None else f"experiments/{experiment}/runs"
+    return f"http://{HOST}:{port}/#/{page}?workflowType=machine_learning"
+
+
+def serve(path: Path, port: int, announce: Callable[[str], None]) -> NoReturn:
     """Become the server. Results that were logged elsewhere get a store of their own first."""
     if not (path / DATABASE).exists():
         with ResultsFolder(path).claimed():
             if reason := Mirror(path, own_store=True).wait():
                 raise ConfoundryError(f"Cannot make an MLflow store in {path}: {reason}")
     command, variables = server_command(path, port)
+    announce(page_url(port, latest_experiment(path)))
     os.execve(sys.executable, command, variables)
