@@ -42,6 +42,9 @@ head_start_ray_commands:
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --metrics-export-port=8080
     --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
   - python -m confoundry.experiment.cluster.head start-mlflow
+# `ray down` stops only the head. A worker then ends by itself, except for Ray's log monitor.
 worker_start_ray_commands:
   - ray stop
-  - ray start --address=$RAY_HEAD_IP:6379 --metrics-export-port=8080 --disable-usage-stats
+  - >-
+    ray start --address=$RAY_HEAD_IP:6379 --metrics-export-port=8080 --disable-usage-stats
+    --include-log-monitor=false

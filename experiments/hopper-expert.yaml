@@ -1,19 +1,22 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
-# Trains the expert that ships for `hopper`. It sees the target speed, and learns under the noise.
+# Trains the expert that ships for `hopper`. It sees the target speed, and learns under noise.
 env:
   name: hopper
   k: 10
+  control_cost: 0.02
   expert_view: true
   # Every upright step pays, so that falling is never a way out.
   healthy_reward: 2
   charge_falls: false
 methods:
   - name: ppo
-    steps: 4_000_000
-    gamma: 0.99
+    steps: 6_000_000
+    gamma: 0.995
+    entropy: 0.003
     batch_size: 8192
     minibatch_size: 256
-    epochs: 6
+    epochs: 8
     learning_rate: 8e-4
-    log_std: -1
+    log_std: -0.7
     hidden: [128, 128]
+    copies: 32

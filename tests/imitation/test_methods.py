@@ -180,4 +180,4 @@ def test_a_gpu_gives_a_policy_like_the_cpus(method, linear_log):
 )
 def test_real_logs_give_working_policies(name, env, least):
     policy = confoundry.fit(confoundry.load_demonstrations(SAMPLES / f"imitation_{name}.npz"))
-    assert confoundry.evaluate(policy, env)["return"] > least
+    assert confoundry.evaluate(policy, env, episodes=200)["return"] > least

@@ -136,7 +136,7 @@ class _Planner:
             settings = {
                 "env": env_settings,
                 "demos": demo_settings,
-                "method": {"name": name, **method.model_dump(mode="json")},
+                "method": {"name": name, **_recorded_options(method, environment)},
                 "evaluation": spec.evaluation.model_dump(),
                 "code": self.code_digests(
                     name, env_settings.get("name"), env_settings.get("expert")
@@ -181,6 +181,11 @@ def _split_name(entry: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     if not isinstance(name, str):
         raise ConfoundryError("this entry needs a 'name'. `confoundry list` shows the choices.")
     return name, options
+
+
+def _recorded_options(method: Method, environment: Environment | None) -> dict[str, Any]:
+    resolved = method if environment is None else method.resolved(environment)
+    return resolved.model_dump(mode="json", exclude=set(method.unrecorded))
 
 
 def _label(given: Any, name: str, taken: dict) -> str:

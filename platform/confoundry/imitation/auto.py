@@ -10,6 +10,7 @@ from confoundry.imitation.context import add_context
 from confoundry.imitation.diagnostics import Choice, distance
 from confoundry.imitation.innovations import unexplained, without_outliers
 from confoundry.imitation.moments import NEGLIGIBLE, MomentTest, block_sums, t_statistics
+from confoundry.imitation.shrinkage import shrunken_clone
 from confoundry.imitation.survey import Survey
 from confoundry.policy.network import Networks
 
@@ -69,6 +70,7 @@ def choose(survey: Survey, k: int | None) -> Choice:
     if k > 1 and gap > NEGLIGIBLE:
         reason = "the noise is correlated in time, and modelling that is more precise than cloning"
         return chosen("iv-noise-model", reason, biased=False)
+    candidates["bc"] = shrunken_clone(survey.trainer)
     return chosen("bc", "cloning passes the moment test, and no candidate improves on it", False)
 
 

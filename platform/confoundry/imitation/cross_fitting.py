@@ -1,6 +1,7 @@
 """Helper models that never see the rows they predict."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,6 +10,26 @@ from torch.nn.utils.rnn import pad_sequence
 
 from confoundry.imitation.problem import MAX_VALIDATION_ROWS, chunks
 from confoundry.imitation.training import Trainer
+from confoundry.policy.network import Networks
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """Called on rows, it answers each with the member that did not learn from it."""
+
+    networks: Networks
+    inputs: Callable[[np.ndarray], Tensor]
+    fold_of_row: np.ndarray
+
+    @torch.no_grad()
+    def __call__(self, rows: np.ndarray) -> Tensor:
+        features, fold = self.inputs(rows), self.fold_of_row[rows]
+        members = [np.flatnonzero(fold == member) for member in range(self.networks.members)]
+        padded = self.networks(pad_sequence([features[own] for own in members], batch_first=True))
+        predictions = padded.new_empty(len(rows), padded.shape[-1])
+        for member, own in enumerate(members):
+            predictions[own] = padded[member, : len(own)]
+        return predictions
 
 
 def cross_fit(
@@ -21,25 +42,15 @@ def cross_fit(
     folds: int,
     name: str,
     effort: float = 1.0,
-) -> Callable[[np.ndarray], Tensor]:
-    """Train all folds as one batched model, and return its out-of-fold predictor.
+) -> OutOfFold:
+    """Train all folds as one batched model.
 
     Member f learns from the rows outside fold f. With one fold, it learns from all of them.
     """
     problem = trainer.problem
     fold_of_row = problem.folds(folds)
     networks = trainer.networks(inputs(rows[:1]).shape[1], outputs, members=folds)
-
-    def predict(some: np.ndarray) -> Tensor:
-        features, fold = inputs(some), fold_of_row[some]
-        members = [np.flatnonzero(fold == member) for member in range(folds)]
-        with torch.no_grad():
-            padded = networks(pad_sequence([features[own] for own in members], batch_first=True))
-        predictions = padded.new_empty(len(some), outputs)
-        for member, own in enumerate(members):
-            predictions[own] = padded[member, : len(own)]
-        return predictions
-
+    predict = OutOfFold(networks, inputs, fold_of_row)
     outside = [rows[fold_of_row[rows] != member] for member in range(folds)]
     outside = [own if len(own) else rows for own in outside]
     # Column f lists member f's rows; the shorter lists wrap around.
