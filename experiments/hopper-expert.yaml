@@ -4,6 +4,7 @@ env:
   name: hopper
   k: 10
   control_cost: 0.02
+  hurry_steps: 125_000
   expert_view: true
   # Every upright step pays, so that falling is never a way out.
   healthy_reward: 2
@@ -11,12 +12,10 @@ env:
 methods:
   - name: ppo
     steps: 6_000_000
-    gamma: 0.995
-    entropy: 0.003
-    batch_size: 8192
+    gamma: 0.99
+    batch_size: 4096
     minibatch_size: 256
-    epochs: 8
-    learning_rate: 8e-4
+    epochs: 10
+    learning_rate: 5e-4
     log_std: -0.7
     hidden: [128, 128]
-    copies: 32

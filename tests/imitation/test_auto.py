@@ -9,6 +9,8 @@ from confoundry.imitation.horizon import Autocorrelation
 from confoundry.imitation.methods import Bc, Iv
 from confoundry.imitation.moments import MomentTest
 from confoundry.imitation.problem import Problem
+from confoundry.imitation.shrinkage import shrunken_clone
+from confoundry.imitation.training import Trainer
 
 CONFOUNDED = {
     "into the state": {},
@@ -36,6 +38,17 @@ def test_keeps_cloning_when_nothing_is_confounded(linear_log, relative_error):
     assert (policy.diagnostics["estimator"], policy.diagnostics["k"]) == ("bc", 1)
     assert not policy.diagnostics["cloning_is_biased"]
     assert relative_error(policy, log, expert) < 0.003
+
+
+def test_shrinkage_keeps_real_curvature_and_drops_that_of_the_noise():
+    rng = np.random.default_rng(0)
+    states = rng.uniform(-2, 2, (4000, 4))
+    expert = np.stack([np.sin(2 * states[:, 0]), states[:, 1]], axis=1)
+    problem = Problem(Demonstrations(states, expert + rng.normal(0, 0.5, expert.shape), [100] * 40))
+    policy = problem.policy(shrunken_clone(Trainer(problem, Bc(epochs=40))), {})
+    curved, straight = np.mean((policy.predict(problem.log) - expert) ** 2, axis=0)
+    assert curved < 0.02  # A line leaves 0.4.
+    assert straight < 4 * 0.5**2 * 5 / 4000  # Four times what least squares expects.
 
 
 def test_uses_the_history_for_a_hidden_context(linear_log, relative_error):

@@ -46,8 +46,10 @@ def evaluate(
     played = roll_out(environment, as_actor(policy, environment), episodes, seed, ask_expert)
     scores = {"return": played.rewards.sum() / episodes}
     if has_expert:
-        options = environment.model_dump_json()
-        floor, ceiling = _anchors(type(environment), options, episodes, seed)
+        floor, ceiling = (
+            _anchor(type(one), one.model_dump_json(), expert, episodes, seed)
+            for one, expert in ((environment, False), (environment.without_noise(), True))
+        )
         if ceiling > floor:
             scores["score"] = (_value(environment, played) - floor) / (ceiling - floor)
     if ask_expert:
@@ -65,15 +67,12 @@ def _value(environment: Environment, played: Episodes) -> float:
     return float(played.rewards.sum() / count)
 
 
-# The methods in one cell of a grid share these two roll-outs.
-@lru_cache(maxsize=256)
-def _anchors(kind: type[Environment], options: str, episodes: int, seed: int) -> list[float]:
-    noisy = kind.model_validate_json(options)
-    clean = noisy.without_noise()
-    return [
-        _value(noisy, roll_out(noisy, random_actor, episodes, seed)),
-        _value(clean, roll_out(clean, expert_actor(clean), episodes, seed)),
-    ]
+# A cell's methods share both anchors, and all values of `k` share the noise-free expert's.
+@lru_cache(maxsize=512)
+def _anchor(kind: type[Environment], options: str, expert: bool, episodes: int, seed: int) -> float:
+    environment = kind.model_validate_json(options)
+    actor = expert_actor(environment) if expert else random_actor
+    return _value(environment, roll_out(environment, actor, episodes, seed))
 
 
 def as_actor(policy: Policy | Actor, environment: Environment) -> Actor:

@@ -63,8 +63,9 @@ class HiddenTargetSpeed(gym.Wrapper, gym.utils.RecordConstructorArgs):
         observation, _, fell, truncated, info = self.env.step(action)
         if "x_velocity" not in info:
             raise ConfoundryError("HiddenTargetSpeed needs info['x_velocity'] from each step.")
-        self.speed_error = info["x_velocity"] - self.target_speed
-        self._position += info["x_velocity"] * self._step_seconds / self.target_speed
+        self.speed = info["x_velocity"]
+        self.speed_error = self.speed - self.target_speed
+        self._position += self.speed * self._step_seconds / self.target_speed
         self._steps_left -= 1
         reward = -(self.speed_error**2) - self.control_cost * np.dot(action, action)
         if not fell:

@@ -1,6 +1,7 @@
 """The shape of an experiment file."""
 
 import re
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PositiveInt
@@ -12,6 +13,8 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def check_name(name: str) -> str:
+    if isinstance(name, str):
+        name = unicodedata.normalize("NFC", name)  # macOS writes an accent as a second character.
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .,+=()-]{0,99}", name):
         raise ValueError("Start with a letter or digit; then spaces and . , + = ( ) - _ may follow")
     return name

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers import TransformObservation
+from gymnasium.wrappers import TransformObservation, TransformReward
 from pydantic import Field, NonNegativeFloat
 
 from confoundry.envs.environment import Environment
@@ -18,6 +18,8 @@ from confoundry.envs.wrappers import HiddenTargetSpeed, HorizonNoise
 
 if TYPE_CHECKING:
     from confoundry.policy.policy import Policy
+
+HURRY_REWARD = 3.0
 
 
 class Locomotion(Environment):
@@ -35,6 +37,9 @@ class Locomotion(Environment):
     control_cost: NonNegativeFloat = 0.1
     charge_falls: bool = True
     """A fall pays for the steps that are left, so that ending early never helps the score."""
+    hurry_steps: int = Field(0, ge=0, le=10_000_000)
+    """For training an expert: also pay for sheer speed, less and less over each copy's first steps.
+    Asked for 1 m/s from the start, Hopper learns to fall slowly and never to hop."""
 
     @property
     def has_expert(self) -> bool:  # type: ignore[override]
@@ -51,7 +56,10 @@ class Locomotion(Environment):
         runner = HiddenTargetSpeed(
             body, self.episode_steps, self.healthy_reward, self.control_cost, self.charge_falls
         )
-        env = HorizonNoise(runner, self.k, self.noise, clean_entries=[0])
+        env: gym.Env = HorizonNoise(runner, self.k, self.noise, clean_entries=[0])
+        if self.hurry_steps:
+            fading = iter(np.linspace(HURRY_REWARD, 0, self.hurry_steps))
+            env = TransformReward(env, lambda paid: float(paid) + next(fading, 0) * runner.speed)
         if not self.expert_view:
             return env
         return TransformObservation(

@@ -1,0 +1,10 @@
+# yaml-language-server: $schema=../docs/experiment.schema.json
+# Figures 3 to 5 of "A Unifying Framework for Causal Imitation Learning with Hidden Confounders",
+# at a laptop's size. mujoco-paper.yaml has the paper's.
+env: {name: half-cheetah}
+methods: [bc, bc-seq, residuil, dml-il, dfiv, deepgmm, auto, expert, oracle, zero]
+sweep:
+  env.name: [half-cheetah, hopper, ant]
+  env.k: [1, 5, 10, 20]
+seeds: 3
+evaluation: {episodes: 20}
