@@ -2,6 +2,8 @@
 
 import shlex
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -22,6 +24,25 @@ def test_the_default_token_is_never_sent_in_clear_to_another_machine(tmp_path, m
     assert authorization("http://ray.example:8265") == {}
     monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(token))
     assert authorization("http://ray.example:8265") == bearer
+
+
+def test_rays_client_adds_no_token_of_its_own(monkeypatch):
+    received = []
+
+    class Refusing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            received.append(self.headers["Authorization"])
+            self.send_error(401)
+
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "secret")
+    monkeypatch.setattr("confoundry.experiment.cluster.connection.authorization", lambda _: {})
+    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        with pytest.raises(ConfoundryError, match="no token"), connect(None, address):
+            pass
+        server.shutdown()
+    assert received == [None]
 
 
 @pytest.mark.parametrize(

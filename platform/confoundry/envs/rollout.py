@@ -91,13 +91,10 @@ def _first_episodes(
             raise ConfoundryError(
                 f"An episode passed {MAX_EPISODE_STEPS:,} steps. Set `max_episode_steps`."
             )
-        actions = np.array(controller(observations))
-        if isinstance(space, gym.spaces.Box):
-            actions = actions.reshape(-1, *space.shape).clip(space.low, space.high)
-            actions = actions.astype(space.dtype)
+        actions = _within(space, controller(observations))
         step = {"observations": np.array(observations), "chosen_actions": actions}
         if ask_expert:
-            step["expert_actions"] = np.array(environment.expert_actions(envs, observations))
+            step["expert_actions"] = _within(space, environment.expert_actions(envs, observations))
         observations, rewards, terminations, truncations, info = envs.step(actions)
         done = terminations | truncations
         applied = reported(info, "applied_action", done, actions)
@@ -120,6 +117,12 @@ def _first_episodes(
         "final_observations": final_observations,
         "successes": successes,
     }
+
+
+def _within(space: gym.Space, actions: np.ndarray) -> np.ndarray:
+    if not isinstance(space, gym.spaces.Box):
+        return np.array(actions)
+    return np.reshape(actions, (-1, *space.shape)).clip(space.low, space.high).astype(space.dtype)
 
 
 def reported(info: dict, key: str, done: np.ndarray, default: np.ndarray) -> np.ndarray:
@@ -149,7 +152,7 @@ def record_demonstrations(
     labels, bounds = None, None
     if isinstance(space, gym.spaces.Discrete):
         actions = actions - space.start
-        labels = tuple((space.start + np.arange(space.n)).tolist())
+        labels = tuple(range(int(space.start), int(space.start) + int(space.n)))
     elif isinstance(space, gym.spaces.Box) and space.is_bounded():
         bounds = np.stack([space.low.ravel(), space.high.ravel()])
     return Demonstrations(

@@ -53,7 +53,7 @@ def evaluate(
         if ceiling > floor:
             scores["score"] = (_value(environment, played) - floor) / (ceiling - floor)
     if ask_expert:
-        errors = played.chosen_actions - played.expert_actions.reshape(played.chosen_actions.shape)
+        errors = played.chosen_actions - played.expert_actions
         squared = np.square(errors, dtype=float).reshape(len(errors), -1).mean(axis=1)
         scores["mse"] = squared.mean()
         scores["median_mse"] = np.median(played.sum_by_episode(squared) / played.lengths)

@@ -88,7 +88,8 @@ class TotalVariation(Divergence):
     """E_p[g] - E_q[g], with |g| at most 1/2."""
 
     def gain(self, outputs: Tensor) -> Tensor:
-        return outputs.tanh() / 2
+        # Under tanh the outputs would grow without end, and then could not follow a change.
+        return outputs.sin() / 2
 
     def charge(self, outputs: Tensor) -> Tensor:
         return self.gain(outputs)

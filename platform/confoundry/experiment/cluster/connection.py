@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest import mock
 from urllib.parse import urlsplit
 
 from confoundry.errors import ConfoundryError
@@ -18,6 +19,7 @@ from confoundry.experiment.ui import HOST
 
 TOKEN_FILE = "~/.ray/auth_token"
 LOOPBACK = (HOST, "localhost", "::1")
+SDK = "ray.dashboard.modules.dashboard_sdk"
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def connect(cluster_file: Path | None, address: str | None) -> Iterator[Connecti
         from ray.exceptions import AuthenticationError
         from ray.job_submission import JobSubmissionClient
 
-        for name in ("ray", "ray.dashboard.modules.dashboard_sdk", JobSubmissionClient.__module__):
+        for name in ("ray", SDK, JobSubmissionClient.__module__):
             logging.getLogger(name).setLevel(logging.ERROR)
         # Either variable would override the address, and a proxy cannot reach our loopback.
         overrides = {"RAY_API_SERVER_ADDRESS": "", "RAY_ADDRESS": ""}
@@ -57,7 +59,9 @@ def connect(cluster_file: Path | None, address: str | None) -> Iterator[Connecti
         stack.enter_context(environment_variables(overrides))
         where = cluster_file or address
         try:
-            client = JobSubmissionClient(address, headers=headers)
+            # Left to itself, Ray sends its default token to any address, and fails without one.
+            with mock.patch(f"{SDK}.get_auth_headers_if_auth_enabled", return_value={}):
+                client = JobSubmissionClient(address, headers=headers)
             yield Connection(client, address.rstrip("/"), headers)
         except AuthenticationError:
             raise ConfoundryError(
