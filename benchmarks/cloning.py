@@ -4,7 +4,8 @@
 
 Each peer runs under the Python of its own environment, on one thread, with its defaults and with
 larger batches and a higher rate. Its clock stops while it is scored, and it stops at the first
-check that is within 2% of our final error. Ours is the whole default fit. Imports do not count.
+check that is within 2% of our default fit's error. Our like of that is the shortest fit that gets
+there. Imports do not count.
 """
 
 import argparse
@@ -19,7 +20,8 @@ from pathlib import Path
 import numpy as np
 
 TOLERANCE = 1.02
-PEER_SECONDS = 30
+EPOCHS = (1, 2, 3, 5, 8, 12, 20, 30, 45)
+PEER_SECONDS = 20
 STEPS_BETWEEN_CHECKS = 50
 PEER_SETTINGS = {"defaults": None, "tuned": {"batch_size": 256, "rate": 3e-3}}
 
@@ -94,10 +96,18 @@ def run_peer(name, path, setting, seed, target):
     print(json.dumps({"seconds": seconds, "error": error}))
 
 
+def run_ours(learn, held, seed, **options):
+    from confoundry.imitation.methods import Bc
+
+    started = time.process_time()
+    policy = Bc(**options).fit(learn, seed)
+    seconds = time.process_time() - started
+    return seconds, np.mean((policy.predict(held) - held.actions) ** 2)
+
+
 def main():
     import confoundry
     from confoundry.imitation.held_out import split_log
-    from confoundry.imitation.methods import Bc
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log")
@@ -106,15 +116,18 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     log = confoundry.load_demonstrations(arguments.log)
-    Bc(epochs=1).fit(log, 0)  # Finishes the imports.
+    run_ours(log, log, 0, epochs=1)  # Finishes the imports.
     print("| Seed | Learner | CPU seconds | Held-out error |\n|--:|---|--:|--:|")
     for seed in range(arguments.seeds):
         learn, held = split_log(log, 0.25, seed)
-        started = time.process_time()
-        policy = Bc().fit(learn, seed)
-        seconds = time.process_time() - started
-        error = np.mean((policy.predict(held) - held.actions) ** 2)
-        print(f"| {seed} | confoundry | {seconds:.2f} | {error:.4g} |", flush=True)
+        seconds, error = run_ours(learn, held, seed)
+        print(f"| {seed} | confoundry, defaults | {seconds:.2f} | {error:.4g} |", flush=True)
+        target = error * TOLERANCE
+        for epochs in EPOCHS:
+            seconds, error = run_ours(learn, held, seed, epochs=epochs)
+            if error <= target:
+                print(f"| {seed} | confoundry, {epochs} epochs | {seconds:.2f} | {error:.4g} |")
+                break
         arrays = {"inputs": learn.observations, "actions": learn.actions}
         arrays |= {"held_inputs": held.observations, "held_actions": held.actions}
         with tempfile.TemporaryDirectory() as folder:
@@ -123,7 +136,7 @@ def main():
             for name in ("imitation", "d3rlpy"):
                 for setting in PEER_SETTINGS if getattr(arguments, name) else ():
                     script = [getattr(arguments, name), Path(__file__).resolve(), "--peer", name]
-                    command = [*script, path, setting, str(seed), str(error * TOLERANCE)]
+                    command = [*script, path, setting, str(seed), str(target)]
                     variables = os.environ | {"OMP_NUM_THREADS": "1"}
                     printed = subprocess.check_output(command, env=variables, cwd=folder, text=True)
                     found = json.loads(printed.splitlines()[-1])
