@@ -32,9 +32,7 @@ def find_copy(path: str | None, task: str) -> Path:
     if not (package / "envs" / "assets").is_dir():
         raise ConfoundryError(f"The Assistive Gym in {package} lacks envs/assets. {WAYS_OUT}")
     if find_spec("pybullet") is None:
-        raise ConfoundryError(
-            "`backend: assistive-gym` needs pybullet. Run: pip install 'confoundry[assistive-gym]'"
-        )
+        raise ConfoundryError("`backend: assistive-gym` needs pybullet. Run: pip install pybullet")
     return package
 
 
