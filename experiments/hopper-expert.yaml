@@ -4,10 +4,10 @@ env:
   name: hopper
   k: 10
   control_cost: 0.02
-  hurry_steps: 125_000
+  hurry_steps: 50_000
   expert_view: true
   # Every upright step pays, so that falling is never a way out.
-  healthy_reward: 2
+  healthy_reward: 1.25
   charge_falls: false
 methods:
   - name: ppo
@@ -18,4 +18,6 @@ methods:
     epochs: 10
     learning_rate: 5e-4
     log_std: -0.7
+    entropy: 0.004
     hidden: [128, 128]
+    copies: 32
