@@ -4,6 +4,7 @@ env:
   name: ant
   k: 10
   noise: 0.007
+  separate_noises: true
   control_cost: 0.05
   expert_view: true
   # Every upright step pays, so that falling is never a way out.
@@ -11,7 +12,7 @@ env:
   charge_falls: false
 methods:
   - name: ppo
-    steps: 3_000_000
+    steps: 2_000_000
     gamma: 0.97
     gae_lambda: 0.9
     batch_size: 4096

@@ -94,3 +94,16 @@ def test_the_shipped_expert_moves_and_stays_upright(name):
     assert np.median(played.lengths) == 500
     # Standing still earns about -0.1 a step.
     assert np.median(played.sum_by_episode(played.rewards)) > 0.6 * 500
+
+
+@pytest.mark.parametrize(("separate", "correlation"), [(False, 1), (True, 0)])
+def test_an_expert_in_training_can_be_kept_from_reading_the_action_noise(separate, correlation):
+    env = confoundry.get_environment("half-cheetah", separate_noises=separate).make()
+    observation, _ = env.reset(seed=0)
+    noises = []
+    for _ in range(400):
+        on_height = observation[1] - env.unwrapped.data.qpos[1]
+        observation, *_ = env.step(np.zeros(6))
+        noises.append([on_height, env.unwrapped.data.ctrl[0]])
+    assert np.std(noises, axis=0) == pytest.approx([0.01, 0.2], rel=0.15)
+    assert np.corrcoef(np.transpose(noises))[0, 1] == pytest.approx(correlation, abs=0.15)

@@ -13,6 +13,7 @@ TARGET_DRAWS = (-2.0, 4.0)
 TARGET_HORIZON = 30
 MIN_TARGET = 0.1
 """The observed position divides by the target."""
+ACTION_GAIN = 20.0
 
 Step = tuple[np.ndarray, float, bool, bool, dict[str, Any]]
 
@@ -95,7 +96,7 @@ class HorizonNoise(gym.Wrapper, gym.utils.RecordConstructorArgs):
         env: gym.Env,
         k: int,
         scale: float = 0.01,
-        action_gain: float = 20.0,
+        action_gain: float = ACTION_GAIN,
         clean_entries: Sequence[int] = (),
     ) -> None:
         gym.utils.RecordConstructorArgs.__init__(

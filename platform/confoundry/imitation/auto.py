@@ -6,6 +6,7 @@ from torch import Tensor
 
 from confoundry.imitation import control_function
 from confoundry.imitation.bc import clone
+from confoundry.imitation.blinding import MIN_ENTRIES, Blinding
 from confoundry.imitation.context import add_context
 from confoundry.imitation.diagnostics import Choice, distance
 from confoundry.imitation.innovations import unexplained, without_outliers
@@ -50,6 +51,15 @@ def choose(survey: Survey, k: int | None) -> Choice:
     def chosen(name: str, reason: str, biased: bool = True) -> Choice:
         return Choice(name, reason, candidates, k, biased, survey.horizon)
 
+    if problem.states.shape[1] >= MIN_ENTRIES:
+        blind = Blinding(survey.trainer, k, survey.innovations).fit(survey.cloned, history)
+        if blind is not None:
+            candidates["blind-to-noise"] = blind
+            return chosen(
+                "blind-to-noise",
+                "the state holds a faint trace of the noise, which cloning amplifies into the "
+                "action, and this policy ignores it",
+            )
     if gain.is_clear or (gain.share > 0 and gain.is_material and not memoryless_holds):
         return chosen(
             "control-function",

@@ -14,7 +14,7 @@ from gymnasium.wrappers import TransformObservation, TransformReward
 from pydantic import Field, NonNegativeFloat
 
 from confoundry.envs.environment import Environment
-from confoundry.envs.wrappers import HiddenTargetSpeed, HorizonNoise
+from confoundry.envs.wrappers import ACTION_GAIN, HiddenTargetSpeed, HorizonNoise
 
 if TYPE_CHECKING:
     from confoundry.policy.policy import Policy
@@ -40,6 +40,9 @@ class Locomotion(Environment):
     hurry_steps: int = Field(0, ge=0, le=10_000_000)
     """For training an expert: also pay for sheer speed, less and less over each copy's first steps.
     Asked for 1 m/s from the start, Hopper learns to fall slowly and never to hop."""
+    separate_noises: bool = False
+    """For training an expert: draw the noise on observations apart from that on actions. Otherwise
+    it learns to cancel the second by reading the first, which no log can teach an imitator."""
 
     @property
     def has_expert(self) -> bool:  # type: ignore[override]
@@ -56,7 +59,12 @@ class Locomotion(Environment):
         runner = HiddenTargetSpeed(
             body, self.episode_steps, self.healthy_reward, self.control_cost, self.charge_falls
         )
-        env: gym.Env = HorizonNoise(runner, self.k, self.noise, clean_entries=[0])
+        env: gym.Env = runner
+        if self.separate_noises:
+            every_entry = range(gym.spaces.flatdim(env.observation_space))
+            env = HorizonNoise(env, self.k, self.noise, clean_entries=every_entry)
+        gain = 0 if self.separate_noises else ACTION_GAIN
+        env = HorizonNoise(env, self.k, self.noise, gain, clean_entries=[0])
         if self.hurry_steps:
             fading = iter(np.linspace(HURRY_REWARD, 0, self.hurry_steps))
             env = TransformReward(env, lambda paid: float(paid) + next(fading, 0) * runner.speed)
