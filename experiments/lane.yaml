@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
-# Shifted demonstrations mislead PPO unless they are reweighted. About 6 CPU minutes.
+# Shifted demonstrations mislead PPO unless they are reweighted. About 8 CPU minutes.
 name: lane
 env: {name: lane, beta: 1}
 demos: {episodes: 100}

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # Figure 5, middle, of "On Covariate Shift of Latent Confounders in Imitation and Reinforcement
-# Learning": imitation turns catastrophic as the users shift. About 3 CPU minutes.
+# Learning": imitation turns catastrophic as the users shift. About 6 CPU minutes.
 name: recsim-imitation
 env: {name: recsim}
 demos: {episodes: 100}

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # Figure 7 of "On Covariate Shift of Latent Confounders in Imitation and Reinforcement Learning":
-# a shift of the walls alone does not harm imitation. About 4 CPU minutes.
+# a shift of the walls alone does not harm imitation. About 6 CPU minutes.
 name: rooms
 env: {name: rooms}
 demos: {episodes: 100}
