@@ -4,14 +4,15 @@ env:
   name: hopper
   k: 10
   control_cost: 0.02
-  hurry_steps: 50_000
+  hurry_steps: 35_000
+  separate_noises: true
   expert_view: true
   # Every upright step pays, so that falling is never a way out.
   healthy_reward: 1.25
   charge_falls: false
 methods:
   - name: ppo
-    steps: 6_000_000
+    steps: 4_000_000
     gamma: 0.99
     batch_size: 4096
     minibatch_size: 256
