@@ -59,9 +59,9 @@ def test_dressing_points_to_the_built_in_task():
         upstream("dressing").check()
 
 
-def test_missing_pybullet_names_the_extra(monkeypatch, skeleton):
+def test_missing_pybullet_says_how_to_install_it(monkeypatch, skeleton):
     monkeypatch.setitem(sys.modules, "pybullet", None)
-    with pytest.raises(ConfoundryError, match=r"confoundry\[assistive-gym\]"):
+    with pytest.raises(ConfoundryError, match="pip install pybullet"):
         upstream("feeding", path=skeleton).check()
 
 
