@@ -1,6 +1,6 @@
 """`auto` on random systems with known experts, with k not given; and its diagnostics' error rates.
 
-    python benchmarks/synthetic.py --systems 5 --out results/synthetic.jsonl
+    python benchmarks/synthetic.py --systems 4 --out results/synthetic.jsonl
 
 It resumes from --out. Errors are on fresh episodes, against the expert's noise-free actions, as
 a share of their variance.
@@ -104,8 +104,8 @@ def summarise(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--systems", type=int, default=5, help="for each kind")
-    parser.add_argument("--first", type=int, default=1000, help="the first system's number")
+    parser.add_argument("--systems", type=int, default=4, help="for each kind")
+    parser.add_argument("--first", type=int, default=2000, help="the first system's number")
     parser.add_argument("--out", type=Path, default=Path("results/synthetic.jsonl"))
     arguments = parser.parse_args()
     arguments.out.parent.mkdir(parents=True, exist_ok=True)

@@ -141,3 +141,15 @@ def test_held_out_moments_prefer_the_policy_that_error_against_the_log_does_not(
     )
     assert cloned["logged_mse"] < sound["logged_mse"]
     assert cloned["moment_statistic"] > 2 * sound["moment_statistic"]
+
+
+def test_a_weak_instrument_does_not_lead_to_the_likelihoods_false_optimum(relative_error):
+    options = {"system": 1005, "k": 7, "confounding": "action", "episode_steps": 20_000}
+    environment = confoundry.get_environment("synthetic", **options)
+    log, clean = (
+        confoundry.record_demonstrations(environment, 1, 1005, noise_free_labels=flag)
+        for flag in (False, True)
+    )
+    policy = confoundry.fit(log, "iv", k=9, noise_model=True)
+    assert policy.diagnostics["instrument_strength"] < 0.05
+    assert relative_error(policy, log, clean.actions) < 0.01  # Cloning's is 0.55.

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
+from scipy.optimize import OptimizeResult, minimize
 from torch import Tensor
 
 from confoundry.imitation.innovations import noise_lags
@@ -17,6 +17,8 @@ CURVED_FEATURES = 16
 LINEAR_PRIOR, CURVED_PRIOR = 2.0, 0.05
 MOMENT_TRUST = 5.0
 """How much more the moments, which always hold, weigh than the noise model, which may not."""
+CLEARLY_LIKELIER = 3.0
+"""In log-likelihood."""
 DAMPING = 0.01
 """The R^2 on the instrument below which the cautious correction leaves a direction alone."""
 RESIDUAL_FLOOR = 1e-2
@@ -173,9 +175,15 @@ class _NoiseLikelihood:
             value = self.loss(unit @ root.T) + penalty / 2
             return value.item(), torch.autograd.grad(value, unit)[0].cpu().numpy().ravel()
 
-        options = {"maxiter": 100, "maxcor": 30, "ftol": 1e-8}
-        with torch.enable_grad():
-            best = minimize(
-                objective, start.cpu().numpy().ravel(), jac=True, method="L-BFGS-B", options=options
-            )
+        def descend(first: np.ndarray) -> OptimizeResult:
+            options = {"maxiter": 100, "maxcor": 30, "ftol": 1e-8}
+            with torch.enable_grad():
+                return minimize(objective, first, jac=True, method="L-BFGS-B", options=options)
+
+        best = descend(start.cpu().numpy().ravel())
+        # Cloning lies near a ridge of the likelihood, with the truth on one side and a false
+        # optimum on the other. A weak instrument may start on either.
+        mirrored = descend(-best.x)
+        if mirrored.fun < best.fun - CLEARLY_LIKELIER:
+            best = mirrored
         return torch.as_tensor(best.x.reshape(start.shape)).to(start) @ root.T
