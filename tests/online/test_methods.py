@@ -5,7 +5,9 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from gymnasium.wrappers import RescaleAction, TransformReward
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from confoundry import (
     ConfoundryError,
@@ -20,6 +22,7 @@ from confoundry import (
 )
 from confoundry.online import checkpoint
 from confoundry.online.methods import Ppo, PpoCts, PpoDemos, PpoImitation
+from confoundry.online.rllib.module import FlatActorCritic
 
 SMALL = {"batch_size": 256, "minibatch_size": 64, "epochs": 4, "hidden": [16]}
 
@@ -74,6 +77,18 @@ def test_learning_is_the_same_for_actions_in_0_to_100_and_rewards_in_millionths(
     observations = np.random.default_rng(0).uniform(-1, 1, (20, 2))
     actions = load_policy(tmp_path / "policy").act(observations)
     np.testing.assert_allclose(actions / 100, plain.policy.act(observations), atol=0.01)
+
+
+@pytest.mark.parametrize("activation", ["tanh", "silu", "relu"])
+def test_the_saved_policy_acts_as_the_network_that_learned(activation):
+    config = {"hidden": [8, 8], "activation": activation, "log_std": 0.0, "seed": 0}
+    spaces = gym.spaces.Box(-9, 9, (2,)), gym.spaces.Box(-1, 1, (1,))
+    module = RLModuleSpec(FlatActorCritic, *spaces, model_config=config).build()
+    observations = torch.linspace(-3, 3, 20).view(10, 2)
+    expected = module.heads(module.weights, observations)[0][:, :1].detach()
+    policy = module.as_policy(greedy=False, about={})
+    assert policy.graph.networks.activation == activation
+    np.testing.assert_allclose(policy.act(observations.numpy()), expected, atol=1e-6)
 
 
 def test_imitation_from_a_file_compares_actions_in_the_environments_units(tmp_path):

@@ -74,6 +74,7 @@ class PpoSettings(Options):
 
     hidden: Widths = Field(default_factory=lambda: [64, 64])
     """The layers of the policy, and of the value network."""
+    activation: Literal["tanh", "silu", "relu"] = "tanh"
     log_std: float = 0.0
     """The first log standard deviation of continuous actions, whose range counts as -1 to 1."""
     normalize_observations: bool = True

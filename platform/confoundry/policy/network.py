@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 Activation = Literal["silu", "relu", "tanh"]
-_ACTIVATIONS = {"silu": nn.functional.silu, "relu": torch.relu, "tanh": torch.tanh}
+ACTIVATIONS = {"silu": nn.functional.silu, "relu": torch.relu, "tanh": torch.tanh}
 
 
 class Networks(nn.Module):
@@ -51,7 +51,7 @@ class Networks(nn.Module):
         hidden = inputs.expand(self.members, -1, -1)
         for index in range(len(self._layers) - 1):
             weight, bias = self.layer(index)
-            hidden = _ACTIVATIONS[self.activation](torch.baddbmm(bias, hidden, weight))
+            hidden = ACTIVATIONS[self.activation](torch.baddbmm(bias, hidden, weight))
         return hidden
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ def fast_config(settings: PpoSettings, environment: Environment, seed: int) -> A
     updates = settings.steps // settings.minibatch_size * settings.epochs
     worth_it = settings.device == "cpu" and updates >= UPDATES_THAT_REPAY_COMPILING
     rate = settings.learning_rate
-    model = {"hidden": settings.hidden, "log_std": settings.log_std}
+    model = settings.model_dump(include={"hidden", "activation", "log_std"})
     return (
         AugmentedPPOConfig(FastPPO)
         .environment(env_config={"environment": environment, "seed": seed})

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from confoundry.online.actions import BoxUnits
 from confoundry.online.moments import LIMIT, RunningMoments
+from confoundry.policy.network import ACTIVATIONS
 from confoundry.policy.policy import Policy
 from confoundry.policy.storage import PolicySpec
 
@@ -25,22 +26,16 @@ log_once("AugmentedPPO_on_new_api_stack")
 log_once("RLModule(config=[RLModuleConfig object])")
 
 
-def perceptron(layers: Layers, inputs: Tensor) -> Tensor:
-    for weight, bias in layers[:-1]:
-        inputs = torch.addmm(bias, inputs, weight).tanh()
-    weight, bias = layers[-1]
-    return torch.addmm(bias, inputs, weight)
-
-
 class FlatActorCritic(TorchRLModule, ValueFunctionAPI):
-    """Two tanh perceptrons and a log deviation, stored as one vector: one tensor for Adam to step.
+    """Two perceptrons and a log deviation, stored as one vector: one tensor for Adam to step.
 
     The value network predicts standardised returns, so learning ignores the reward's scale.
-    `model_config` has `hidden`, `log_std` and `seed`.
+    `model_config` has `hidden`, `activation`, `log_std` and `seed`.
     """
 
     def setup(self) -> None:
         self.discrete = isinstance(self.action_space, gym.spaces.Discrete)
+        self._activate = ACTIVATIONS[self.model_config["activation"]]
         inputs = gym.spaces.flatdim(self.observation_space)
         outputs = gym.spaces.flatdim(self.action_space)
         generator = torch.Generator().manual_seed(self.model_config["seed"])
@@ -64,13 +59,19 @@ class FlatActorCritic(TorchRLModule, ValueFunctionAPI):
         layers = list(zip(parts[::2], parts[1::2], strict=True))
         return layers[: len(layers) // 2], layers[len(layers) // 2 :], log_std
 
+    def perceptron(self, layers: Layers, inputs: Tensor) -> Tensor:
+        for weight, bias in layers[:-1]:
+            inputs = self._activate(torch.addmm(bias, inputs, weight))
+        weight, bias = layers[-1]
+        return torch.addmm(bias, inputs, weight)
+
     def heads(self, weights: Tensor, standardised: Tensor) -> tuple[Tensor, Tensor]:
         """The action distribution's inputs, in RLlib's layout, and the standardised values."""
         policy, value, log_std = self.unpack(weights)
-        outputs = perceptron(policy, standardised)
+        outputs = self.perceptron(policy, standardised)
         if not self.discrete:
             outputs = torch.cat([outputs, log_std.expand_as(outputs)], dim=1)
-        return outputs, perceptron(value, standardised)[:, 0]
+        return outputs, self.perceptron(value, standardised)[:, 0]
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
         outputs, _ = self.heads(self.weights, self.observation_moments(batch[Columns.OBS]))
@@ -78,7 +79,7 @@ class FlatActorCritic(TorchRLModule, ValueFunctionAPI):
 
     def compute_values(self, batch: dict[str, Any], embeddings: Any = None) -> Tensor:
         _, layers, _ = self.unpack(self.weights)
-        values = perceptron(layers, self.observation_moments(batch[Columns.OBS]))
+        values = self.perceptron(layers, self.observation_moments(batch[Columns.OBS]))
         return self.return_moments.restore(values[:, 0])
 
     def as_policy(self, greedy: bool, about: dict[str, Any]) -> Policy:
@@ -102,4 +103,5 @@ class FlatActorCritic(TorchRLModule, ValueFunctionAPI):
             about=about,
         )
         layers, _, _ = self.unpack(self.weights.detach().cpu())
-        return Policy.from_layers(spec, [(weight.T, bias) for weight, bias in layers], **scalers)
+        transposed = [(weight.T, bias) for weight, bias in layers]
+        return Policy.from_layers(spec, transposed, self.model_config["activation"], **scalers)

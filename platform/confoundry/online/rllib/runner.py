@@ -16,7 +16,7 @@ from confoundry.envs.environment import Environment
 from confoundry.envs.rollout import reported, stream_seed
 from confoundry.errors import ConfoundryError
 from confoundry.online.actions import BoxUnits
-from confoundry.online.rllib.module import FlatActorCritic, perceptron
+from confoundry.online.rllib.module import FlatActorCritic
 from confoundry.online.transitions import Transitions
 
 
@@ -76,7 +76,8 @@ class FastEnvRunner(EnvRunner):
         steps = []
         for noise in noises:
             standardised = self.module.observation_moments(torch.from_numpy(self._observations))
-            steps.append(self._step(self.env, perceptron(layers, standardised).numpy() + noise))
+            outputs = self.module.perceptron(layers, standardised).numpy()
+            steps.append(self._step(self.env, outputs + noise))
         steps[-1]["last"] = np.ones(self.env.num_envs, bool)
         # Copy by copy, so that an episode's steps are consecutive rows.
         columns = {name: np.concatenate(np.stack([s[name] for s in steps], 1)) for name in steps[0]}
