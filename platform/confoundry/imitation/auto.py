@@ -10,9 +10,11 @@ from confoundry.imitation.blinding import MIN_ENTRIES, Blinding
 from confoundry.imitation.context import add_context
 from confoundry.imitation.diagnostics import Choice, distance
 from confoundry.imitation.innovations import unexplained, without_outliers
+from confoundry.imitation.jolts import echo
 from confoundry.imitation.moments import NEGLIGIBLE, MomentTest, block_sums, t_statistics
 from confoundry.imitation.shrinkage import shrunken_clone
 from confoundry.imitation.survey import Survey
+from confoundry.imitation.tracing import trace_and_clone
 from confoundry.policy.network import Networks
 
 MIN_STEPS = 500
@@ -23,10 +25,16 @@ CHANCE_DISTANCE = 100
 effective parameter. More than this many is bias."""
 HISTORY_GAIN = 0.03
 SIGNIFICANT_T = 3.0
+FAINT_NOISE_REASONS = {
+    "blind-to-noise": "the state holds a faint trace of the noise, which cloning amplifies into "
+    "the action, and this policy ignores it",
+    "traced-noise": "the noise on the actions shows as a faint jolt that many observation entries "
+    "share, and this policy learned from labels with that taken out",
+}
 
 
-def choose(survey: Survey, k: int | None) -> Choice:
-    problem = survey.problem
+def choose(survey: Survey, given_k: int | None) -> Choice:
+    problem, k = survey.problem, given_k
     candidates = {"bc": survey.cloned}
     if len(problem.log) < MIN_STEPS or survey.largest_k < 1:
         return Choice("bc", "the log is too small to support anything else", candidates, k or 1)
@@ -45,21 +53,20 @@ def choose(survey: Survey, k: int | None) -> Choice:
         direct = survey.corrector.with_noise_model(k, differenced=True)
         candidates["iv-context"] = add_context(survey.trainer, direct, k, history)
     cleaned = control_function.clean_and_clone(survey.trainer, k, history, survey.innovations)
-    gain = _Gain.of(survey, cleaned, list(candidates.values()))
+    simpler = list(candidates.values())
     candidates["control-function"] = control_function.corrected(problem, cleaned, k)
 
     def chosen(name: str, reason: str, biased: bool = True) -> Choice:
         return Choice(name, reason, candidates, k, biased, survey.horizon)
 
     if problem.states.shape[1] >= MIN_ENTRIES:
-        blind = Blinding(survey.trainer, k, survey.innovations).fit(survey.cloned, history)
-        if blind is not None:
-            candidates["blind-to-noise"] = blind
-            return chosen(
-                "blind-to-noise",
-                "the state holds a faint trace of the noise, which cloning amplifies into the "
-                "action, and this policy ignores it",
-            )
+        # These candidates need the horizon itself, where the others need only a bound on it.
+        seen = echo(problem)
+        if found := _for_faint_noise(survey, seen or k, history):
+            name, candidates[name] = found
+            reason, horizon = FAINT_NOISE_REASONS[name], seen or survey.horizon
+            return Choice(name, reason, candidates, given_k or seen or k, True, horizon)
+    gain = _Gain.of(survey, cleaned, simpler)
     if gain.is_clear or (gain.share > 0 and gain.is_material and not memoryless_holds):
         return chosen(
             "control-function",
@@ -82,6 +89,18 @@ def choose(survey: Survey, k: int | None) -> Choice:
         return chosen("iv-noise-model", reason, biased=False)
     candidates["bc"] = shrunken_clone(survey.trainer)
     return chosen("bc", "cloning passes the moment test, and no candidate improves on it", False)
+
+
+def _for_faint_noise(survey: Survey, k: int, history: int) -> tuple[str, Networks] | None:
+    """A robot's log may hold only a faint trace of the noise, which no moment can detect."""
+    blinding = Blinding(survey.trainer, k, survey.innovations)
+    if not blinding.is_faint:
+        return None
+    if blind := blinding.fit(survey.cloned, history):
+        return "blind-to-noise", blind
+    if traced := trace_and_clone(survey.trainer, k, history):
+        return "traced-noise", traced
+    return None
 
 
 def _choose_discrete(survey: Survey, k: int) -> Choice:

@@ -52,11 +52,12 @@ class Blinding:
         self.persistence, self.total_to_fresh = 1 - 1 / k, max(1, k / 2)
         self.trace = self._trace(self.problem.sample(self.problem.rows(1), CHUNK_ROWS))
 
+    @property
+    def is_faint(self) -> bool:
+        return bool((self.trace.in_states.square().sum(0) * self.total_to_fresh).median() <= FAINT)
+
     def fit(self, cloned: Networks, history: int) -> Networks | None:
-        """None unless the trace is faint, and `cloned` has copied the noise from it."""
-        shares = self.trace.in_states.square().sum(0) * self.total_to_fresh
-        if shares.median() > FAINT:
-            return None
+        """None unless `cloned` has copied the noise from the trace."""
         self._train_memoryless()
         if not self._was_copied(cloned):
             return None
