@@ -11,7 +11,9 @@ import numpy as np
 import confoundry
 from confoundry.envs.rollout import expert_actor, roll_out
 
-EPISODES = 50
+EPISODES = 100
+MAX_TILT = 1.0
+"""HalfCheetah's own task never ends, even when it lies on its back."""
 
 
 def play(environment, told=None, episodes=EPISODES):
@@ -48,10 +50,10 @@ def main():
         clean = confoundry.get_environment(task, noise=0)
         clean.expert()
         rows = {
-            "no noise": play(clean, episodes=20),
-            "no noise, held at 1 m/s": play(clean, told=1.0, episodes=20),
-            "k=1": play(confoundry.get_environment(task, k=1)),
-            "k=20": play(confoundry.get_environment(task, k=20)),
+            "no noise": play(clean, episodes=50),
+            "no noise, held at 1 m/s": play(clean, told=1.0, episodes=50),
+            "k=1": play(confoundry.get_environment(task, k=1, max_tilt=MAX_TILT)),
+            "k=20": play(confoundry.get_environment(task, k=20, max_tilt=MAX_TILT)),
         }
         for name, row in rows.items():
             print(f"{task:<13}{name:<25}", *(f"{key} {value:<8.4g}" for key, value in row.items()))

@@ -3,7 +3,9 @@
 env:
   name: half-cheetah
   k: 10
-  noise: 0.004
+  noise: 0.007
+  separate_noises: true
+  max_tilt: 0.7
   control_cost: 0.02
   expert_view: true
   # Every upright step pays, so that falling is never a way out.
@@ -11,8 +13,8 @@ env:
   charge_falls: false
 methods:
   - name: ppo
-    steps: 4_000_000
-    gamma: 0.95
+    steps: 3_000_000
+    gamma: 0.97
     gae_lambda: 0.9
     batch_size: 4096
     minibatch_size: 256

@@ -1,10 +1,14 @@
+import shutil
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import confoundry
+from confoundry.envs.locomotion import specs
 from confoundry.envs.rollout import expert_actor, roll_out, zero_actor
 from confoundry.envs.wrappers import HiddenTargetSpeed, HorizonNoise
+from confoundry.experiment.plan import load_experiment
 
 TASKS = {"hopper": 12, "half-cheetah": 18, "ant": 28}
 
@@ -107,3 +111,37 @@ def test_an_expert_in_training_can_be_kept_from_reading_the_action_noise(separat
         noises.append([on_height, env.unwrapped.data.ctrl[0]])
     assert np.std(noises, axis=0) == pytest.approx([0.01, 0.2], rel=0.15)
     assert np.corrcoef(np.transpose(noises))[0, 1] == pytest.approx(correlation, abs=0.15)
+
+
+def test_replacing_an_expert_changes_the_trials_of_its_task_alone(tmp_path, monkeypatch):
+    def trials():
+        return {(t.swept["env.name"], t.id) for t in load_experiment("mujoco").trials}
+
+    before = trials()
+    monkeypatch.setattr(specs, "EXPERTS", shutil.copytree(specs.EXPERTS, tmp_path / "experts"))
+    assert trials() == before
+    shutil.copy(specs.EXPERTS / "ant/weights.safetensors", specs.EXPERTS / "hopper")
+    assert {task for task, _ in before & trials()} == {"half-cheetah", "ant"}
+
+
+def test_a_cheetah_that_tips_over_has_fallen_under_a_tilt_limit():
+    for max_tilt, pitch, falls in [(None, 1.2, False), (0.7, 0.3, False), (0.7, -1.2, True)]:
+        env = confoundry.get_environment("half-cheetah", max_tilt=max_tilt).make()
+        env.reset(seed=0)
+        env.unwrapped.data.qpos[1:3] = 1, pitch
+        assert env.step(np.zeros(6))[2] is falls
+
+
+def test_gait_rewards_charge_vertical_speed_and_pay_for_a_hurry_that_fades():
+    def rewards(**options):
+        env = confoundry.get_environment("hopper", noise=0, **options).make()
+        env.reset(seed=0)
+        env.unwrapped.data.qpos[1] += 1
+        env.unwrapped.data.qvel[:2] = 2, 3
+        return np.array([env.step(np.zeros(3))[1] for _ in range(4)])
+
+    plain = rewards()
+    assert rewards(hurry_steps=3) - plain == pytest.approx([3 * 2, 1.5 * 2, 0, 0], abs=0.05)
+    # In free flight, in the middle of each later step.
+    climbing = 3 - 9.81 * 0.008 * np.array([1.5, 2.5, 3.5])
+    assert (plain - rewards(bounce_cost=0.1))[1:] == pytest.approx(0.1 * climbing**2, rel=0.02)

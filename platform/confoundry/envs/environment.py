@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium as gym
@@ -59,6 +60,10 @@ class Environment(Options):
     def noise_horizon(self) -> int | None:
         """Noise values this many steps apart are independent; None if unknown."""
         return getattr(self, "k", None)
+
+    def files(self) -> dict[str, Path]:
+        """The files or folders that results depend on. A run does not resume once one changes."""
+        return {}
 
     def check(self) -> None:
         """Raise `ConfoundryError` before any compute if this cannot run here."""

@@ -124,6 +124,9 @@ class _Planner:
         with self.blaming():
             spec = ExperimentSpec.parse(values, "the experiment")
         environment, env_settings = self.environment(spec.env)
+        with self.blaming("env"):
+            files = environment.files() if environment else {}
+            file_digests = {key: self.digest(path) for key, path in files.items()}
         demos, demo_settings = self.demos(spec.demos)
         methods: dict[str, tuple[Method, dict[str, Any], dict[str, Any]]] = {}
         for index, entry in enumerate(spec.methods):
@@ -133,14 +136,13 @@ class _Planner:
                 method = get_method(name, **options)
                 _check_fit(name, method, environment, demos)
             keys = {k for p, k in self.swept_places.items() if p[0] != "methods" or p[1] == index}
+            code = self.code_digests(name, env_settings.get("name"), env_settings.get("expert"))
             settings = {
                 "env": env_settings,
                 "demos": demo_settings,
                 "method": {"name": name, **_recorded_options(method, environment)},
                 "evaluation": spec.evaluation.model_dump(),
-                "code": self.code_digests(
-                    name, env_settings.get("name"), env_settings.get("expert")
-                ),
+                "code": code | file_digests,
             }
             methods[label] = method, {k: v for k, v in swept.items() if k in keys}, settings
         for seed, (label, (method, own, settings)) in itertools.product(seeds, methods.items()):

@@ -3,6 +3,7 @@ Confounders", appendix C.2."""
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -10,16 +11,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers import TransformObservation, TransformReward
+from gymnasium.wrappers import TransformObservation
 from pydantic import Field, NonNegativeFloat
 
 from confoundry.envs.environment import Environment
+from confoundry.envs.locomotion.coaching import GaitRewards, TiltLimit
 from confoundry.envs.wrappers import ACTION_GAIN, HiddenTargetSpeed, HorizonNoise
 
 if TYPE_CHECKING:
     from confoundry.policy.policy import Policy
 
-HURRY_REWARD = 3.0
+EXPERTS = Path(__file__).parent / "experts"
 
 
 class Locomotion(Environment):
@@ -40,6 +42,12 @@ class Locomotion(Environment):
     hurry_steps: int = Field(0, ge=0, le=10_000_000)
     """For training an expert: also pay for sheer speed, less and less over each copy's first steps.
     Asked for 1 m/s from the start, Hopper learns to fall slowly and never to hop."""
+    bounce_cost: NonNegativeFloat = 0.0
+    """For training an expert: charge this times the square of the torso's vertical speed.
+    Hopper then takes low hops, and spends less time in the air, where it can hardly steer."""
+    max_tilt: float | None = Field(None, gt=0, le=math.pi)
+    """For training an expert: a torso that tilts further, in radians, has fallen.
+    Otherwise HalfCheetah may learn to walk on its nose, or end on its back."""
     separate_noises: bool = False
     """For training an expert: draw the noise on observations apart from that on actions. Otherwise
     it learns to cancel the second by reading the first, which no log can teach an imitator."""
@@ -56,6 +64,8 @@ class Locomotion(Environment):
         body = gym.make(self.task, render_mode=render_mode, **self.task_options).unwrapped
         # The task's own reward is thrown away, and costs a fifth of a step.
         body._get_rew = lambda *_: (0.0, {})  # type: ignore[attr-defined]
+        if self.max_tilt:
+            body = TiltLimit(body, self.max_tilt)
         runner = HiddenTargetSpeed(
             body, self.episode_steps, self.healthy_reward, self.control_cost, self.charge_falls
         )
@@ -65,9 +75,8 @@ class Locomotion(Environment):
             env = HorizonNoise(env, self.k, self.noise, clean_entries=every_entry)
         gain = 0 if self.separate_noises else ACTION_GAIN
         env = HorizonNoise(env, self.k, self.noise, gain, clean_entries=[0])
-        if self.hurry_steps:
-            fading = iter(np.linspace(HURRY_REWARD, 0, self.hurry_steps))
-            env = TransformReward(env, lambda paid: float(paid) + next(fading, 0) * runner.speed)
+        if self.hurry_steps or self.bounce_cost:
+            env = GaitRewards(env, self.hurry_steps, self.bounce_cost)
         if not self.expert_view:
             return env
         return TransformObservation(
@@ -83,7 +92,10 @@ class Locomotion(Environment):
     def expert(cls) -> Policy:
         from confoundry.policy.policy import load_policy
 
-        return load_policy(Path(__file__).parent / "experts" / cls.expert_name)
+        return load_policy(EXPERTS / cls.expert_name)
+
+    def files(self) -> dict[str, Path]:
+        return {"expert": EXPERTS / self.expert_name} if self.has_expert else {}
 
     def without_noise(self) -> Self:
         return self.model_copy(update={"noise": 0.0, "k": 1})
