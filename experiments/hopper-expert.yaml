@@ -2,23 +2,25 @@
 # Trains the expert that ships for `hopper`. It sees the target speed, and learns under noise.
 env:
   name: hopper
-  k: 10
-  control_cost: 0.02
-  hurry_steps: 35_000
+  k: 20
   separate_noises: true
+  control_cost: 0.05
+  bounce_cost: 0.03
+  hurry_steps: 7000
   expert_view: true
-  # Every upright step pays, so that falling is never a way out.
-  healthy_reward: 1.25
+  healthy_reward: 1.1
   charge_falls: false
 methods:
   - name: ppo
-    steps: 4_000_000
-    gamma: 0.99
-    batch_size: 4096
-    minibatch_size: 256
-    epochs: 10
-    learning_rate: 5e-4
+    steps: 10_000_000
+    gamma: 0.985
+    gae_lambda: 0.85
+    batch_size: 16_384
+    minibatch_size: 1024
+    epochs: 4
+    learning_rate: 2e-3
     log_std: -0.7
-    entropy: 0.004
-    hidden: [128, 128]
-    copies: 32
+    # Exploration must stay above the action noise, or the gradient of tracking drowns in it.
+    entropy: 0.01
+    activation: silu
+    copies: 256

@@ -97,6 +97,9 @@ class Locomotion(Environment):
     def files(self) -> dict[str, Path]:
         return {"expert": EXPERTS / self.expert_name} if self.has_expert else {}
 
+    def for_scoring(self) -> Self:
+        return self.model_copy(update={"hurry_steps": 0})
+
     def without_noise(self) -> Self:
         return self.model_copy(update={"noise": 0.0, "k": 1})
 
