@@ -6,7 +6,7 @@ demos: {episodes: 30}
 methods:
   - &ppo
     name: ppo
-    steps: 60_000
+    steps: 80_000
     gamma: 0.95
     learning_rate: 1e-3
     minibatch_size: 256
@@ -15,5 +15,5 @@ methods:
   - {<<: *ppo, name: ppo-cts, bonus_weight: 0.3}
 sweep:
   env.beta: [0.8]
-seeds: 1
-evaluation: {episodes: 10}
+seeds: 3
+evaluation: {episodes: 20}

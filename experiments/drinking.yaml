@@ -15,5 +15,5 @@ methods:
   - {<<: *ppo, name: ppo-cts, bonus_weight: 0.3}
 sweep:
   env.beta: [0.8]
-seeds: 1
+seeds: 2
 evaluation: {episodes: 10}

@@ -6,7 +6,7 @@ demos: {episodes: 100}
 methods:
   - &ppo
     name: ppo
-    steps: 60_000
+    steps: 150_000
     gamma: 0.95
     learning_rate: 1e-3
     minibatch_size: 256
