@@ -31,7 +31,7 @@ def quick_machine_log(k, on_sensors=0.003, on_actions=0.3):
     return Demonstrations(states, actions, [STEPS] * EPISODES), experts
 
 
-@pytest.mark.parametrize(("k", "told"), [(1, 1), (10, None)])
+@pytest.mark.parametrize(("k", "told"), [pytest.param(1, 1, marks=pytest.mark.slow), (10, None)])
 def test_removes_a_noise_that_only_the_history_reveals(k, told, relative_error):
     log, expert = quick_machine_log(k)
     policy = confoundry.fit(log, k=told, epochs=15)
