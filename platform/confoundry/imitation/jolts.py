@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy.signal import lfilter
 from torch import Tensor
 
 from confoundry.imitation.horizon import Autocorrelation
@@ -48,6 +47,8 @@ class Jolts:
 
     def noise(self, persistence: float) -> Tensor:
         """(N, F) e_t = fresh_t + persistence e_{t-1}, from 0 in each episode."""
+        from scipy.signal import lfilter  # Slow to import, and most fits never come here.
+
         sums = lfilter([1], [1, -persistence], self.fresh.cpu().numpy(), axis=0)
         time = self.problem.log.time
         before_episode = np.pad(sums, ((1, 0), (0, 0)))[np.arange(len(time)) - time]
