@@ -22,7 +22,7 @@ _PUBLIC = {
     "Learned": "method",
     "OfflineMethod": "imitation.methods",
     "fit": "imitation.fitting",
-    "run_experiment": "experiment.runner",
+    "run_experiment": "experiment.run.runner",
 }
 __all__ = list(_PUBLIC)
 

@@ -1,7 +1,5 @@
 """What a method is given, and what it returns."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

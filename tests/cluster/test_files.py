@@ -7,10 +7,10 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ruamel.yaml import YAML
 from tests.cluster.lab import REPOSITORY
 
-from confoundry.experiment.capacity import Capacity, launcher_capacity
 from confoundry.experiment.cluster.tunnel import METRICS_PORT
-from confoundry.experiment.gauges import CURVES
-from confoundry.experiment.ui import MLFLOW_PORT
+from confoundry.experiment.run.capacity import Capacity, launcher_capacity
+from confoundry.experiment.tracking.gauges import CURVES
+from confoundry.experiment.tracking.ui import MLFLOW_PORT
 
 FORTY_RUNNERS = [{"CPU": 1}] * 41
 

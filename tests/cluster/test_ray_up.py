@@ -20,7 +20,7 @@ from tests.experiment.runs import (
 )
 
 from confoundry import load_demonstrations
-from confoundry.experiment.execution import execute
+from confoundry.experiment.run.execution import execute
 
 pytestmark = [
     pytest.mark.slow,

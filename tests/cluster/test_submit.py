@@ -4,7 +4,7 @@ import pytest
 from tests.experiment.runs import Project, rows
 
 from confoundry.experiment.cluster.tunnel import free_port
-from confoundry.experiment.ray_session import LOCAL_VARIABLES
+from confoundry.experiment.run.ray_session import LOCAL_VARIABLES
 
 
 @pytest.fixture(scope="module")

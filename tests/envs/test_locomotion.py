@@ -8,7 +8,7 @@ import confoundry
 from confoundry.envs.locomotion import specs
 from confoundry.envs.rollout import expert_actor, roll_out, zero_actor
 from confoundry.envs.wrappers import HiddenTargetSpeed, HorizonNoise
-from confoundry.experiment.plan import load_experiment
+from confoundry.experiment.spec.plan import load_experiment
 
 TASKS = {"hopper": 12, "half-cheetah": 18, "ant": 28}
 

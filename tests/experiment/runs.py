@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from confoundry.experiment.execution import Update, execute
-from confoundry.experiment.folder import ResultsFolder
-from confoundry.experiment.mlflow_store import MLFLOW_VARIABLES
-from confoundry.experiment.plan import load_experiment
+from confoundry.experiment.run.execution import Update, execute
+from confoundry.experiment.spec.plan import load_experiment
+from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.tracking.mlflow_store import MLFLOW_VARIABLES
 
 BIN = Path(sys.executable).parent
 BC = {"name": "bc", "epochs": 1}

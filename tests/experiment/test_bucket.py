@@ -17,11 +17,11 @@ from tests.experiment.runs import (
 )
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment import bucket
-from confoundry.experiment.bucket import Bucket, Replica
 from confoundry.experiment.cluster.tunnel import free_port
-from confoundry.experiment.execution import Update
-from confoundry.experiment.folder import ResultsFolder
+from confoundry.experiment.run.execution import Update
+from confoundry.experiment.store import bucket
+from confoundry.experiment.store.bucket import Bucket, Replica
+from confoundry.experiment.store.folder import ResultsFolder
 
 CREDENTIALS = {
     "AWS_ACCESS_KEY_ID": "testing",

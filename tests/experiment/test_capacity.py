@@ -3,9 +3,9 @@
 import pytest
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment import capacity
-from confoundry.experiment.capacity import Capacity, check_capacity, launcher_capacity
-from confoundry.experiment.plan import load_experiment
+from confoundry.experiment.run import capacity
+from confoundry.experiment.run.capacity import Capacity, check_capacity, launcher_capacity
+from confoundry.experiment.spec.plan import load_experiment
 
 
 def trials(methods: str):

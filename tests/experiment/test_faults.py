@@ -16,7 +16,7 @@ from tests.experiment.runs import (
     wait_until,
 )
 
-from confoundry.experiment.folder import ResultsFolder
+from confoundry.experiment.store.folder import ResultsFolder
 
 
 @pytest.fixture

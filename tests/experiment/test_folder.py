@@ -7,8 +7,8 @@ import pytest
 from tests.experiment.runs import adopted, finished, points
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.execution import Update, failure
-from confoundry.experiment.folder import CopiedFile, ResultsFolder
+from confoundry.experiment.run.execution import Update, failure
+from confoundry.experiment.store.folder import CopiedFile, ResultsFolder
 
 
 def copy_of(folder, modified=math.inf):

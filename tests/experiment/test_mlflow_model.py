@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from confoundry import ConfoundryError, load_policy
-from confoundry.experiment.mlflow_model import export_mlflow
+from confoundry.experiment.tracking.mlflow_model import export_mlflow
 
 POLICY = Path(__file__).parents[1] / "policy" / "fixtures" / "version-1"
 OBSERVATIONS = np.random.default_rng(0).normal([10, 20], 1, size=(8, 2))
@@ -53,7 +53,7 @@ def test_mismatched_input_is_refused(model):
 
 def test_the_extra_files_are_text_and_need_neither_torch_nor_mlflow():
     script = (
-        "import pathlib, sys; from confoundry.experiment.mlflow_model import model_files;"
+        "import pathlib, sys; from confoundry.experiment.tracking.mlflow_model import model_files;"
         "paths = pathlib.Path(sys.argv[1]).iterdir();"
         "files = model_files({path.name: path.read_bytes() for path in paths});"
         "print(all(map(bytes.isascii, files.values())), {'torch', 'mlflow'} & set(sys.modules))"

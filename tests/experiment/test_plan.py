@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from confoundry import ConfoundryError
-from confoundry.experiment.document import read_document
-from confoundry.experiment.plan import load_experiment, shipped_experiments
-from confoundry.experiment.schema import experiment_schema
+from confoundry.experiment.spec.document import read_document
+from confoundry.experiment.spec.plan import load_experiment, shipped_experiments
+from confoundry.experiment.spec.schema import experiment_schema
 
 BASE = """\
 name: demo
@@ -192,8 +192,8 @@ def test_validation_imports_nothing_heavy():
     script = """
 import sys
 import confoundry.cli.main
-from confoundry.experiment.plan import load_experiment
-from confoundry.experiment.schema import experiment_schema
+from confoundry.experiment.spec.plan import load_experiment
+from confoundry.experiment.spec.schema import experiment_schema
 load_experiment("quickstart"), experiment_schema()
 heavy = {"torch", "ray", "mlflow", "pandas", "scipy", "mujoco", "matplotlib"}
 print(sorted(heavy & set(sys.modules)))

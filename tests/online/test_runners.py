@@ -11,7 +11,7 @@ import ray
 from ray.rllib.algorithms.ppo import PPOConfig
 
 from confoundry import ConfoundryError, Demonstrations, Environment, get_environment
-from confoundry.experiment.ray_session import ray_session
+from confoundry.experiment.run.ray_session import ray_session
 from confoundry.online.bonus import DivergenceBonus
 from confoundry.online.rllib import with_reward_callback
 from confoundry.online.rllib.fast import fast_config

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from confoundry.experiment.execution import Update, failure
-from confoundry.experiment.folder import ResultsFolder
-from confoundry.experiment.plan import load_experiment
-from confoundry.experiment.runner import build_report
+from confoundry.experiment.run.execution import Update, failure
+from confoundry.experiment.run.runner import build_report
+from confoundry.experiment.spec.plan import load_experiment
+from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.report.figures import sweep_figures
 from confoundry.report.statistics import mean_and_interval, summarise
 

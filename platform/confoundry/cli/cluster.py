@@ -1,7 +1,5 @@
 """Commands for a Ray cluster. Each imports what it needs, so that `--help` stays quick."""
 
-from __future__ import annotations
-
 import shlex
 import tempfile
 import time
@@ -51,14 +49,14 @@ def submit(
     detach: Annotated[bool, typer.Option("--detach", help="Return once it is submitted.")] = False,
 ) -> None:
     """Run an experiment on a Ray cluster, and bring its results home. Again, it resumes."""
-    from confoundry.experiment.plan import load_experiment
+    from confoundry.experiment.spec.plan import load_experiment
 
     planned = load_experiment(experiment, overrides or ())
     from confoundry.experiment.cluster import jobs
     from confoundry.experiment.cluster.bundle import write_bundle
     from confoundry.experiment.cluster.connection import connect
-    from confoundry.experiment.folder import ResultsFolder
-    from confoundry.experiment.provenance import git_commit
+    from confoundry.experiment.run.provenance import git_commit
+    from confoundry.experiment.store.folder import ResultsFolder
 
     folder = ResultsFolder.named(out, planned.spec.name)
     # Now, rather than when the results come home.
@@ -95,11 +93,11 @@ def fetch(
     from confoundry.cli.progress import print_summary
     from confoundry.experiment.cluster.connection import connect
     from confoundry.experiment.cluster.fetch import bring_home, copy_on_head
-    from confoundry.experiment.folder import ResultsFolder
+    from confoundry.experiment.store.folder import ResultsFolder
 
     folder = ResultsFolder.named(out, Path(source).name)
     if "://" in source:
-        from confoundry.experiment.bucket import Bucket
+        from confoundry.experiment.store.bucket import Bucket
 
         outcome = bring_home(Bucket(source).copy(), folder)
     else:

@@ -116,7 +116,7 @@ def export(
     if onnx is None and mlflow is None:
         raise typer.BadParameter("Pass --onnx FILE, --mlflow DIR or both.")
     from confoundry.data.save import check_not_input
-    from confoundry.experiment.mlflow_model import export_mlflow
+    from confoundry.experiment.tracking.mlflow_model import export_mlflow
     from confoundry.policy.onnx_export import export_onnx
     from confoundry.policy.policy import load_policy
 

@@ -10,8 +10,8 @@ from confoundry.cli.terminal import console, errors
 from confoundry.errors import ConfoundryError
 
 if TYPE_CHECKING:
-    from confoundry.experiment.plan import Experiment
-    from confoundry.experiment.runner import Outcome
+    from confoundry.experiment.run.runner import Outcome
+    from confoundry.experiment.spec.plan import Experiment
 
 ExperimentArgument = Annotated[
     str, typer.Argument(help="A YAML file, or a shipped experiment's name.", show_default=False)
@@ -43,7 +43,7 @@ def run(
     check: Annotated[bool, typer.Option("--check", help="Validate the file, and stop.")] = False,
 ) -> None:
     """Run an experiment on Ray Tune. The same command again resumes it."""
-    from confoundry.experiment.plan import load_experiment
+    from confoundry.experiment.spec.plan import load_experiment
 
     planned = load_experiment(experiment, overrides or ())
     if check:
@@ -53,10 +53,10 @@ def run(
 
 
 def run_with_display(
-    planned: "Experiment", out: Path | None, cpus: int | None, storage: str | None
-) -> "Outcome":
+    planned: Experiment, out: Path | None, cpus: int | None, storage: str | None
+) -> Outcome:
     from confoundry.cli.progress import ProgressDisplay, print_summary
-    from confoundry.experiment.runner import run_experiment
+    from confoundry.experiment.run.runner import run_experiment
 
     display = ProgressDisplay(console)
     try:
@@ -69,7 +69,7 @@ def run_with_display(
     return outcome
 
 
-def conclude(outcome: "Outcome") -> None:
+def conclude(outcome: Outcome) -> None:
     from confoundry.cli.progress import print_warnings
 
     print_warnings(errors, outcome)
@@ -87,7 +87,7 @@ def conclude(outcome: "Outcome") -> None:
 def report(folder: Annotated[Path, typer.Argument(help="A results folder.")]) -> None:
     """Rebuild results.csv and report.html, also while a sweep runs."""
     from confoundry.cli.progress import print_summary
-    from confoundry.experiment.runner import build_report
+    from confoundry.experiment.run.runner import build_report
 
     results, page = build_report(folder)
     print_summary(console, results)
@@ -104,7 +104,14 @@ def ui(
     metrics_port: Annotated[int, typer.Option(min=1, max=65535, help="For Prometheus.")] = 8080,
 ) -> None:
     """Serve MLflow on loopback; or tunnel to a cluster's MLflow, Ray dashboard and metrics."""
-    from confoundry.experiment.ui import HOST, MLFLOW_PORT, check_port, find_folder, page_url, serve
+    from confoundry.experiment.tracking.ui import (
+        HOST,
+        MLFLOW_PORT,
+        check_port,
+        find_folder,
+        page_url,
+        serve,
+    )
 
     check_port(port)
     if cluster is None:
@@ -132,8 +139,8 @@ def list_names() -> None:
     from rich.table import Table
 
     from confoundry.envs.catalog import ENVIRONMENTS
-    from confoundry.experiment.catalog import METHODS
-    from confoundry.experiment.plan import shipped_experiments
+    from confoundry.experiment.spec.catalog import METHODS
+    from confoundry.experiment.spec.plan import shipped_experiments
 
     for registry in (ENVIRONMENTS, METHODS):
         table = Table(f"{registry.kind.title()}s", "", box=None)
@@ -147,6 +154,6 @@ def list_names() -> None:
 
 def schema() -> None:
     """Print the experiment file's JSON Schema, for editors."""
-    from confoundry.experiment.schema import experiment_schema
+    from confoundry.experiment.spec.schema import experiment_schema
 
     print(json.dumps(experiment_schema(), indent=1))

@@ -20,7 +20,7 @@ ENVIRONMENT_HELP = "A built-in name, a Gymnasium id, or module:factory."
 
 
 def _settings(assignments: list[str] | None, prefix: str) -> dict[str, Any]:
-    from confoundry.experiment.keys import parse_assignment
+    from confoundry.experiment.spec.keys import parse_assignment
 
     pairs = map(parse_assignment, assignments or ())
     return {key.removeprefix(prefix): value for key, value in pairs}

@@ -1,7 +1,5 @@
 """What `run` shows: one live display, then a table."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from datetime import timedelta
@@ -11,13 +9,13 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from confoundry.experiment.listener import Listener
+from confoundry.experiment.run.listener import Listener
 
 if TYPE_CHECKING:
-    from confoundry.experiment.execution import Update
-    from confoundry.experiment.plan import Experiment
-    from confoundry.experiment.runner import Outcome
-    from confoundry.experiment.trial import Trial
+    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.run.runner import Outcome
+    from confoundry.experiment.spec.plan import Experiment
+    from confoundry.experiment.spec.trial import Trial
     from confoundry.report.results import Results
 
 MAX_SUMMARY_ROWS = 120

@@ -25,7 +25,7 @@ _DAMAGE = (
 
 
 def load_demonstrations(
-    path: "str | Path | pd.DataFrame",
+    path: str | Path | pd.DataFrame,
     *,
     episode: str | None = None,
     step: str | None = None,
@@ -45,7 +45,7 @@ def load_demonstrations(
     return read(path, Columns(episode, step, split_names(obs), split_names(action), discrete))
 
 
-def read(data: "str | Path | pd.DataFrame", columns: Columns) -> Demonstrations:
+def read(data: str | Path | pd.DataFrame, columns: Columns) -> Demonstrations:
     # Readers are imported on use: Arrow, pandas and Minari each take a while to load.
     if hasattr(data, "columns"):
         from confoundry.data.formats.records import read_dataframe

@@ -41,15 +41,15 @@ class Environment(Options):
         """The expert's noise-free action in each copy from `make_vector`."""
         return np.stack(envs.call("expert_action"))  # type: ignore[attr-defined]
 
-    def for_demonstrations(self) -> "Environment":
+    def for_demonstrations(self) -> Environment:
         """Where the expert is recorded: differs from `self` when the contexts are shifted."""
         return self
 
-    def for_scoring(self) -> "Environment":
+    def for_scoring(self) -> Environment:
         """Where a policy is scored: differs from `self` when the reward is too noisy to average."""
         return self
 
-    def without_noise(self) -> "Environment":
+    def without_noise(self) -> Environment:
         """Where the expert earns a score of 1."""
         return self
 

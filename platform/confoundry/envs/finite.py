@@ -53,7 +53,7 @@ class FiniteEnvironment(BatchedEnvironment):
     @abstractmethod
     def mdp(self) -> ContextualMdp: ...
 
-    def make_vector(self, count: int) -> "FiniteWorld":
+    def make_vector(self, count: int) -> FiniteWorld:
         return FiniteWorld(self.mdp(), count)
 
     def context_indices(self) -> list[int]:

@@ -24,10 +24,10 @@ class Lane(BatchedEnvironment):
     slip: float = Field(0.1, ge=0, le=1)
     """The chance that a move is replaced by a random one."""
 
-    def make_vector(self, count: int) -> "LaneWorld":
+    def make_vector(self, count: int) -> LaneWorld:
         return LaneWorld(self, count)
 
-    def for_demonstrations(self) -> "Lane":
+    def for_demonstrations(self) -> Lane:
         return self.model_copy(update={"beta": 0.0})
 
     def context_indices(self) -> list[int]:

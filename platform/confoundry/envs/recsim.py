@@ -36,10 +36,10 @@ class RecSim(Environment):
     def check(self) -> None:
         check_installed()
 
-    def for_demonstrations(self) -> "RecSim":
+    def for_demonstrations(self) -> RecSim:
         return self.model_copy(update={"beta": 0.0})
 
-    def for_scoring(self) -> "RecSim":
+    def for_scoring(self) -> RecSim:
         """The lottery's expectation: a few wins would make a score pure noise."""
         return self.model_copy(update={"reward": "dense"})
 

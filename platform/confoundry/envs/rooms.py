@@ -29,10 +29,10 @@ class Rooms(BatchedEnvironment):
     door_shift: float = Field(0.0, ge=0, le=1)
     """The same, for the environment in which the agent acts."""
 
-    def make_vector(self, count: int) -> "RoomsWorld":
+    def make_vector(self, count: int) -> RoomsWorld:
         return RoomsWorld(self, count)
 
-    def for_demonstrations(self) -> "Rooms":
+    def for_demonstrations(self) -> Rooms:
         return self.model_copy(update={"door_shift": self.beta})
 
     def context_indices(self) -> list[int]:

@@ -1,7 +1,5 @@
 """Scoring a policy against the random policy and the noise-free expert."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import TYPE_CHECKING
 

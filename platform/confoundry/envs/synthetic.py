@@ -41,7 +41,7 @@ class Synthetic(Environment):
     def make(self, render_mode: str | None = None) -> gym.Env:
         return SyntheticEnv(self)
 
-    def without_noise(self) -> "Synthetic":
+    def without_noise(self) -> Synthetic:
         return self.model_copy(update={"noise": 0.0})
 
 

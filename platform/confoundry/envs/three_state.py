@@ -33,5 +33,5 @@ class ThreeState(FiniteEnvironment):
             gamma=self.gamma,
         )
 
-    def for_demonstrations(self) -> "ThreeState":
+    def for_demonstrations(self) -> ThreeState:
         return self.model_copy(update={"beta": 0.0})

@@ -42,7 +42,7 @@ class Ticket(Environment):
         assert isinstance(envs, TicketVectorEnv)
         return envs.expert_actions()
 
-    def without_noise(self) -> "Ticket":
+    def without_noise(self) -> Ticket:
         return self.model_copy(update={"noise": 0.0})
 
 

@@ -1,7 +1,5 @@
 """Filming one episode, with or without a screen."""
 
-from __future__ import annotations
-
 import ctypes.util
 import os
 import sys

@@ -127,7 +127,7 @@ class _Gain:
     t: float
 
     @classmethod
-    def of(cls, survey: Survey, policy: Networks, others: list[Networks]) -> "_Gain":
+    def of(cls, survey: Survey, policy: Networks, others: list[Networks]) -> _Gain:
         problem = survey.problem
         innovations = without_outliers(problem, survey.innovations)
 

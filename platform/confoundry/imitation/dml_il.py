@@ -25,7 +25,7 @@ class Mixture:
     log_scales: Tensor
 
     @classmethod
-    def from_outputs(cls, outputs: Tensor, components: int) -> "Mixture":
+    def from_outputs(cls, outputs: Tensor, components: int) -> Mixture:
         logits, rest = outputs.split([components, outputs.shape[-1] - components], dim=-1)
         means, log_scales = rest.unflatten(-1, (2, components, -1)).unbind(-3)
         return cls(logits.log_softmax(-1), means, log_scales.clamp(*LOG_SCALE_RANGE))

@@ -31,7 +31,7 @@ class Autocorrelation:
     variance: float
 
     @classmethod
-    def of(cls, problem: Problem, residuals: Tensor, at_least: int = 0) -> "Autocorrelation":
+    def of(cls, problem: Problem, residuals: Tensor, at_least: int = 0) -> Autocorrelation:
         rows = problem.sample(problem.rows())
         lags = np.arange(max(min(MAX_LAG, longest_lag(problem)), at_least) + 1)
         centred = residuals - residuals.mean(0)

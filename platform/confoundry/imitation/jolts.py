@@ -34,7 +34,7 @@ class Jolts:
     """(D,) whether an entry's changes tell of a hidden context."""
 
     @classmethod
-    def find(cls, trainer: Trainer) -> "Jolts | None":
+    def find(cls, trainer: Trainer) -> Jolts | None:
         nothing = torch.zeros_like(trainer.problem.states[0], dtype=torch.bool)
         surprises = _one_step_surprises(trainer, known=nothing)
         products = surprises[PERSISTENCE_LAG:] * surprises[:-PERSISTENCE_LAG]

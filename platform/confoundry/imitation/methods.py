@@ -4,8 +4,6 @@ Notation: x_t is the policy's input (the last `history` observations), a_t the l
 z_t the history up to t-k. The noise in a_t is independent of z_t, so E[a_t - pi(x_t) | z_t] = 0.
 """
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import gymnasium as gym

@@ -35,7 +35,7 @@ class Scaler:
     """A margin beyond the furthest scaled value seen; 0 for a constant, which is then ignored."""
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Scaler":
+    def of(cls, values: np.ndarray) -> Scaler:
         mean, low, high = values.mean(axis=0), values.min(axis=0), values.max(axis=0)
         varies = high - low > 1e-13 * np.maximum(abs(low), abs(high))
         scale = np.where(varies, values.std(axis=0), 1.0)

@@ -1,7 +1,5 @@
 """The online methods, as an experiment file names them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, cast

@@ -90,6 +90,6 @@ def _as_table(path: Path, rows: list[dict[str, Any]], lines: Sequence[int]) -> A
 def _clash(cells: list[Any], last: int) -> bool:
     try:
         pa.array(cells[: last + 1])
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         return True
     return False

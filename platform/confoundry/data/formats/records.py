@@ -54,7 +54,7 @@ def read_dataframe(frame: Any, columns: Columns) -> Demonstrations:
     for _, series in frame.items():
         try:
             cells.append(pa.array(series, from_pandas=True))
-        except (pa.ArrowException, OverflowError):
+        except pa.ArrowException, OverflowError:
             # Mixed types: as text, the odd cell can be named.
             cells.append(pa.array(list(map(str, series))))
     names = [str(name) for name in frame.columns]

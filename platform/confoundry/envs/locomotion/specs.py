@@ -1,8 +1,6 @@
 """The MuJoCo tasks of "A Unifying Framework for Causal Imitation Learning with Hidden
 Confounders", appendix C.2."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from pathlib import Path

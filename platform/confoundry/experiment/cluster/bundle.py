@@ -16,9 +16,9 @@ import confoundry
 from confoundry.envs.assistive.upstream.locate import find_copy
 from confoundry.envs.environment import Environment
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.plan import Experiment
-from confoundry.experiment.spec import Demos, ExperimentSpec
-from confoundry.experiment.trial import Trial
+from confoundry.experiment.spec.experiment import Demos, ExperimentSpec
+from confoundry.experiment.spec.plan import Experiment
+from confoundry.experiment.spec.trial import Trial
 from confoundry.options import Options
 
 PLAN = "confoundry-plan.json"

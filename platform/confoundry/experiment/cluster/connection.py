@@ -1,7 +1,5 @@
 """An authenticated client of a cluster's Jobs API."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterator
@@ -14,8 +12,8 @@ from urllib.parse import urlsplit
 
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.cluster.tunnel import DASHBOARD_PORT, free_port, tunnel
-from confoundry.experiment.ray_session import environment_variables
-from confoundry.experiment.ui import HOST
+from confoundry.experiment.run.ray_session import environment_variables
+from confoundry.experiment.tracking.ui import HOST
 
 TOKEN_FILE = "~/.ray/auth_token"
 LOOPBACK = (HOST, "localhost", "::1")

@@ -16,9 +16,9 @@ from confoundry.experiment.cluster.bundle import PACKAGE
 from confoundry.experiment.cluster.connection import Connection
 from confoundry.experiment.cluster.head import OFFER_MARK
 from confoundry.experiment.cluster.jobs import job_id, python_command
-from confoundry.experiment.folder import CopiedFile, Copy, ResultsFolder
-from confoundry.experiment.mirror import Mirror
-from confoundry.experiment.runner import Outcome, build_report
+from confoundry.experiment.run.runner import Outcome, build_report
+from confoundry.experiment.store.folder import CopiedFile, Copy, ResultsFolder
+from confoundry.experiment.tracking.mirror import Mirror
 
 SECONDS_TO_DOWNLOAD = 3600
 

@@ -21,8 +21,8 @@ import psutil
 from filelock import FileLock
 
 from confoundry.errors import suggest
-from confoundry.experiment.folder import ResultsFolder
-from confoundry.experiment.ui import HOST, MLFLOW_PORT, check_port, server_command
+from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.tracking.ui import HOST, MLFLOW_PORT, check_port, server_command
 
 OFFER_MARK = "confoundry-offer "
 SECONDS_ON_OFFER = 3600

@@ -1,7 +1,5 @@
 """Submitting, listing, following and stopping experiments through Ray's Jobs API."""
 
-from __future__ import annotations
-
 import asyncio
 import re
 import secrets
@@ -14,7 +12,7 @@ from typing import Any
 
 from confoundry.errors import ConfoundryError, suggest
 from confoundry.experiment.cluster.connection import Connection
-from confoundry.experiment.provenance import COMMIT_VARIABLE
+from confoundry.experiment.run.provenance import COMMIT_VARIABLE
 
 FOLDER_KEY = "confoundry.folder"
 RAYS_OWN_LINE = re.compile(r".*(Runtime env is setting up|Running entrypoint for job)")

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.document import read_document
-from confoundry.experiment.ui import HOST
+from confoundry.experiment.spec.document import read_document
+from confoundry.experiment.tracking.ui import HOST
 
 DASHBOARD_PORT = 8265
 METRICS_PORT = 8080

@@ -86,7 +86,7 @@ class AugmentedPPO(PPO):
         batch = Transitions.concatenate([self._transitions(episode) for episode in episodes])
         rewards = np.split(self.rewards_for(batch), np.flatnonzero(batch.last)[:-1] + 1)
         steps = self.metrics.peek((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME))
-        self.learn_from(steps, episodes=list(map(_with_rewards, episodes, rewards)))
+        self.learn_from(steps, episodes=list(map(_with_rewards, episodes, rewards, strict=True)))
         self.env_runner_group.sync_weights(
             from_worker_or_learner_group=self.learner_group, inference_only=True
         )

@@ -7,11 +7,11 @@ from statistics import fmean
 
 from ray.util.metrics import Gauge
 
-from confoundry.experiment.execution import Update
-from confoundry.experiment.folder import ResultsFolder
-from confoundry.experiment.listener import Listener
-from confoundry.experiment.plan import Experiment
-from confoundry.experiment.trial import Trial
+from confoundry.experiment.run.execution import Update
+from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.spec.plan import Experiment
+from confoundry.experiment.spec.trial import Trial
+from confoundry.experiment.store.folder import ResultsFolder
 
 STATES = ("pending", "running", "ok", "failed")
 CURVES = {

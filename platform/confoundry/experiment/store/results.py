@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from confoundry.data.table import FORMULA_START
-from confoundry.experiment.folder import ResultsFolder
+from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.files import write_atomically
 from confoundry.report.results import Results
 

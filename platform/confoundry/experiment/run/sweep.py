@@ -16,11 +16,11 @@ from typing import Any
 from ray import cloudpickle, tune
 
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.experiment.capacity import Capacity, present_capacity
-from confoundry.experiment.execution import Update, execute, failure
-from confoundry.experiment.listener import Listener
-from confoundry.experiment.ray_session import environment_variables
-from confoundry.experiment.trial import Trial
+from confoundry.experiment.run.capacity import Capacity, present_capacity
+from confoundry.experiment.run.execution import Update, execute, failure
+from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.run.ray_session import environment_variables
+from confoundry.experiment.spec.trial import Trial
 
 ATTEMPTS = 3
 """How often a trial's process may die without having got any further."""

@@ -10,8 +10,8 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
-from confoundry.experiment.folder import ResultsFolder, curve_values, flatten
-from confoundry.experiment.mlflow_store import FOLDER_TAG, artifact_root, open_store
+from confoundry.experiment.store.folder import ResultsFolder, curve_values, flatten
+from confoundry.experiment.tracking.mlflow_store import FOLDER_TAG, artifact_root, open_store
 
 TRIAL_TAG, ERROR_TAG = "confoundry.trial", "error"
 KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
@@ -128,7 +128,7 @@ class Tracker:
             return
         policy = {n.removeprefix("policy/"): c for n, c in files.items() if n.startswith("policy/")}
         if policy:
-            from confoundry.experiment.mlflow_model import model_files
+            from confoundry.experiment.tracking.mlflow_model import model_files
 
             files |= {f"policy/{name}": content for name, content in model_files(policy).items()}
         with tempfile.TemporaryDirectory() as staging:

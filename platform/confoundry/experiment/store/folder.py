@@ -7,8 +7,6 @@ trials/ID/checkpoint    while it is unfinished
 trials/ID/policy/
 """
 
-from __future__ import annotations
-
 import json
 import re
 import uuid
@@ -23,8 +21,8 @@ from confoundry.errors import ConfoundryError
 from confoundry.files import write_atomically
 
 if TYPE_CHECKING:
-    from confoundry.experiment.execution import Update
-    from confoundry.experiment.plan import Experiment
+    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.spec.plan import Experiment
 
 FORMAT = "confoundry-results"
 VERSION = 1
@@ -167,7 +165,7 @@ class ResultsFolder:
         """Take the work that `copy` has and this folder lacks. A finished trial never changes."""
         try:
             theirs = _checked(json.loads(copy[MANIFEST].read()), "The copy")
-        except (KeyError, json.JSONDecodeError):
+        except KeyError, json.JSONDecodeError:
             raise ConfoundryError(f"The copy has no readable {MANIFEST}. Check its name.") from None
         ids = {trial["id"] for trial in theirs["trials"]}
         if not (self.exists() and ids < {trial["id"] for trial in self.manifest()["trials"]}):
@@ -230,7 +228,7 @@ def _describe_change(before: dict[str, Any], trials: list[dict[str, Any]]) -> st
 def _read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except ValueError as error:
         raise ConfoundryError(f"{path} is damaged ({error}). Restore or delete it.") from error

@@ -8,10 +8,10 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from confoundry.experiment.execution import Update
-from confoundry.experiment.folder import curve_values
-from confoundry.experiment.listener import Listener
-from confoundry.experiment.trial import Trial
+from confoundry.experiment.run.execution import Update
+from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.spec.trial import Trial
+from confoundry.experiment.store.folder import curve_values
 
 
 class EventFiles(Listener):

@@ -3,8 +3,8 @@
 from typing import Any
 
 from confoundry.errors import ConfoundryError, suggest
-from confoundry.experiment.catalog import METHODS
-from confoundry.experiment.document import Document, parse_yaml
+from confoundry.experiment.spec.catalog import METHODS
+from confoundry.experiment.spec.document import Document, parse_yaml
 from confoundry.options import KeyPath
 
 

@@ -1,14 +1,12 @@
 """How the display, the mirrors and the dashboards hear of a run."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from confoundry.experiment.execution import Update
-    from confoundry.experiment.plan import Experiment
-    from confoundry.experiment.trial import Trial
+    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.spec.plan import Experiment
+    from confoundry.experiment.spec.trial import Trial
 
 
 class Listener:

@@ -60,7 +60,7 @@ def _yaml(content: dict[str, Any]) -> bytes:
     return stream.getvalue()
 
 
-def export_mlflow(policy: "Policy", folder: str | Path, overwrite: bool = False) -> None:
+def export_mlflow(policy: Policy, folder: str | Path, overwrite: bool = False) -> None:
     """Write a folder that both `mlflow.pyfunc.load_model` and `load_policy` open."""
     files = policy.files()
     with writing(Path(folder), overwrite, folder_marker=MODEL_FILE) as draft:
@@ -72,10 +72,10 @@ def export_mlflow(policy: "Policy", folder: str | Path, overwrite: bool = False)
 class PolicyModel:
     """What `mlflow.pyfunc` calls. It keeps no state between calls."""
 
-    def __init__(self, policy: "Policy") -> None:
+    def __init__(self, policy: Policy) -> None:
         self.policy = policy
 
-    def get_raw_model(self) -> "Policy":
+    def get_raw_model(self) -> Policy:
         return self.policy
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:

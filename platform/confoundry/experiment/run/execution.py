@@ -15,7 +15,7 @@ from confoundry.envs.environment import Environment
 from confoundry.envs.rollout import record_demonstrations
 from confoundry.envs.scoring import as_actor, evaluate
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.trial import Trial
+from confoundry.experiment.spec.trial import Trial
 from confoundry.method import Task
 
 SECONDS_BETWEEN_UPDATES = 2.0

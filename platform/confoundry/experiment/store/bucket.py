@@ -1,7 +1,5 @@
 """A copy of the results folder on S3, from which a run can resume on any machine."""
 
-from __future__ import annotations
-
 import hashlib
 import socket
 import threading
@@ -17,7 +15,8 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.folder import (
+from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.store.folder import (
     CHECKPOINT,
     ERROR,
     MANIFEST,
@@ -25,11 +24,10 @@ from confoundry.experiment.folder import (
     Copy,
     ResultsFolder,
 )
-from confoundry.experiment.listener import Listener
 
 if TYPE_CHECKING:
-    from confoundry.experiment.execution import Update
-    from confoundry.experiment.trial import Trial
+    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.spec.trial import Trial
 
 LEASE = ".lease"
 LEASE_SECONDS = 120

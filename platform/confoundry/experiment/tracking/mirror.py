@@ -4,8 +4,6 @@ MLflow is slow to start and its server may be down, so the driver never waits fo
 also outlives a killed driver by a moment, in which it closes the runs that were open.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import signal
@@ -19,14 +17,14 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from confoundry.experiment.folder import ResultsFolder
-from confoundry.experiment.listener import Listener
-from confoundry.experiment.mlflow_store import MLFLOW_VARIABLES
+from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.tracking.mlflow_store import MLFLOW_VARIABLES
 
 if TYPE_CHECKING:
-    from confoundry.experiment.execution import Update
-    from confoundry.experiment.tracking import Tracker
-    from confoundry.experiment.trial import Trial
+    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.spec.trial import Trial
+    from confoundry.experiment.tracking.mlflow_runs import Tracker
 
 SECONDS_BEFORE_RETRY = 20
 CLIENT_VARIABLES = MLFLOW_VARIABLES | {
@@ -92,7 +90,7 @@ class _Follower:
         self.finished.set()
 
     def connect(self) -> Tracker:
-        from confoundry.experiment.tracking import Tracker
+        from confoundry.experiment.tracking.mlflow_runs import Tracker
 
         if self.tracker is None:
             self.tracker = Tracker(self.folder, os.environ.get("MLFLOW_TRACKING_URI"))

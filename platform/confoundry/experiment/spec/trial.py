@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from confoundry.envs.environment import Environment
-from confoundry.experiment.spec import Demos, Evaluation
+from confoundry.experiment.spec.experiment import Demos, Evaluation
 from confoundry.method import Method
 
 

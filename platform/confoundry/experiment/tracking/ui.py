@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.folder import MANIFEST, ResultsFolder
-from confoundry.experiment.mirror import Mirror
-from confoundry.experiment.mlflow_store import (
+from confoundry.experiment.store.folder import MANIFEST, ResultsFolder
+from confoundry.experiment.tracking.mirror import Mirror
+from confoundry.experiment.tracking.mlflow_store import (
     DATABASE,
     MLFLOW_VARIABLES,
     artifact_root,

@@ -14,12 +14,12 @@ from typing import Any
 from confoundry.envs.catalog import ENVIRONMENTS, get_environment
 from confoundry.envs.environment import Environment
 from confoundry.errors import ConfoundryError, suggest
-from confoundry.experiment.catalog import METHODS, get_method
-from confoundry.experiment.document import Document, read_document
-from confoundry.experiment.inputs import digest_path, module_files
-from confoundry.experiment.keys import apply_override, assign, expand_names
-from confoundry.experiment.spec import MAX_TRIALS, Demos, ExperimentSpec, check_name
-from confoundry.experiment.trial import Trial
+from confoundry.experiment.spec.catalog import METHODS, get_method
+from confoundry.experiment.spec.document import Document, read_document
+from confoundry.experiment.spec.experiment import MAX_TRIALS, Demos, ExperimentSpec, check_name
+from confoundry.experiment.spec.inputs import digest_path, module_files
+from confoundry.experiment.spec.keys import apply_override, assign, expand_names
+from confoundry.experiment.spec.trial import Trial
 from confoundry.method import Method
 from confoundry.options import KeyPath
 
@@ -34,7 +34,7 @@ class Experiment:
 
 
 def shipped_experiments() -> dict[str, Path]:
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parents[2]
     # A wheel holds them inside the package; a checkout, at its top.
     folder = next(f for f in (package, package.parents[1]) if (f / "experiments").is_dir())
     return {path.stem: path for path in sorted((folder / "experiments").glob("*.yaml"))}

@@ -1,7 +1,5 @@
 """What a Ray cluster has now, and the most that it can ever have."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -12,8 +10,8 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.ray_session import cluster_address
-from confoundry.experiment.trial import Trial
+from confoundry.experiment.run.ray_session import cluster_address
+from confoundry.experiment.spec.trial import Trial
 
 Resources = dict[str, float]
 KINDS = ("CPU", "GPU")

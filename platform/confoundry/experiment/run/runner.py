@@ -1,7 +1,5 @@
 """Running an experiment from start to report."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -9,17 +7,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from confoundry.experiment.folder import ResultsFolder
-from confoundry.experiment.listener import Listener
-from confoundry.experiment.mirror import Mirror
-from confoundry.experiment.plan import Experiment, load_experiment
-from confoundry.experiment.provenance import provenance_of
-from confoundry.experiment.ray_session import cluster_address, ray_session
+from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.run.provenance import provenance_of
+from confoundry.experiment.run.ray_session import cluster_address, ray_session
+from confoundry.experiment.spec.plan import Experiment, load_experiment
+from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.tracking.mirror import Mirror
 
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
-    from confoundry.experiment.execution import Update
-    from confoundry.experiment.trial import Trial
+    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.spec.trial import Trial
     from confoundry.report.results import Results
 
 
@@ -54,7 +52,7 @@ def run_experiment(
     with ExitStack() as stack:
         stack.enter_context(folder.claimed())
         if storage is not None:
-            from confoundry.experiment.bucket import Bucket, Replica
+            from confoundry.experiment.store.bucket import Bucket, Replica
 
             replica = Replica(Bucket(storage), folder)
             stack.enter_context(replica.claimed())
@@ -77,7 +75,7 @@ def run_experiment(
 
 def build_report(path: Path) -> tuple[Results, Path]:
     """Write results.csv, the figures and report.html from the trials that have ended."""
-    from confoundry.experiment.results import collect_results, write_table
+    from confoundry.experiment.store.results import collect_results, write_table
     from confoundry.report.page import write_report
 
     results = collect_results(ResultsFolder(path))
@@ -108,13 +106,13 @@ def _run_pending(
     if not pending:
         return
     with ray_session([experiment.path.resolve().parent, Path.cwd()], cpus):
-        from confoundry.experiment.capacity import check_capacity
+        from confoundry.experiment.run.capacity import check_capacity
 
         capacity = check_capacity(pending, recorder.noticed)
 
-        from confoundry.experiment.event_files import EventFiles
-        from confoundry.experiment.gauges import Gauges
-        from confoundry.experiment.sweep import run_on_tune
+        from confoundry.experiment.run.sweep import run_on_tune
+        from confoundry.experiment.tracking.event_files import EventFiles
+        from confoundry.experiment.tracking.gauges import Gauges
 
         recorder.listeners.append(EventFiles(folder.path / "tensorboard"))
         if cluster_address():

@@ -5,8 +5,8 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from confoundry.envs.catalog import ENVIRONMENTS
-from confoundry.experiment.catalog import METHODS
-from confoundry.experiment.spec import ExperimentSpec
+from confoundry.experiment.spec.catalog import METHODS
+from confoundry.experiment.spec.experiment import ExperimentSpec
 
 
 def experiment_schema() -> dict[str, Any]:

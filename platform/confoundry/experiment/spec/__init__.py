@@ -1,0 +1,1 @@
+"""The experiment file, its keys and schema, and the plan of trials."""
