@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from confoundry.cli import cluster, data, experiments, policies
+from confoundry.cli import cluster, data, experiments, fit, policies
 from confoundry.cli.terminal import errors
 from confoundry.errors import ConfoundryError
 
@@ -20,7 +20,7 @@ app = typer.Typer(
 PANELS: dict[str, list[Callable[..., None]]] = {
     "Experiments": [experiments.run, experiments.report, experiments.ui, experiments.schema],
     "Cluster": [cluster.submit, cluster.fetch],
-    "Your own log": [data.inspect, policies.fit, data.predict, data.export, data.convert],
+    "Your own log": [data.inspect, fit.fit, data.predict, data.export, data.convert],
     "Environments": [policies.evaluate, policies.demos],
 }
 for panel, commands in PANELS.items():

@@ -1,4 +1,4 @@
-"""Commands that fit, evaluate and record. Each imports what it needs, to keep `--help` quick."""
+"""Commands that evaluate and record. Each imports what it needs, to keep `--help` quick."""
 
 import json
 from pathlib import Path
@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from confoundry.cli import data
-from confoundry.cli.terminal import console, errors
+from confoundry.cli.terminal import console
 
 SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -19,62 +18,11 @@ EnvSettings = Annotated[
 ENVIRONMENT_HELP = "A built-in name, a Gymnasium id, or module:factory."
 
 
-def _settings(assignments: list[str] | None, prefix: str) -> dict[str, Any]:
+def parse_settings(assignments: list[str] | None, prefix: str) -> dict[str, Any]:
     from confoundry.experiment.spec.keys import parse_assignment
 
     pairs = map(parse_assignment, assignments or ())
     return {key.removeprefix(prefix): value for key, value in pairs}
-
-
-def fit(
-    log: Annotated[Path, typer.Argument(metavar="DATA", help="A log of demonstrations.")],
-    out: Annotated[Path, typer.Option(help="The folder to save the policy in.")],
-    method: Annotated[str, typer.Option(help="See `confoundry list`.")] = "auto",
-    k: Annotated[
-        int | None, typer.Option("--k", help="The noise horizon.", show_default="estimated")
-    ] = None,
-    seed: SeedOption = 0,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="An option of the method. Repeatable."),
-    ] = None,
-    episode: data.EpisodeOption = None,
-    step: data.StepOption = None,
-    obs: data.ObsOption = None,
-    action: data.ActionOption = None,
-    discrete: data.DiscreteOption = None,
-    as_json: JsonOption = False,
-    force: ForceOption = False,
-) -> None:
-    """Fit a policy to a log, and say whether plain cloning would have misled you."""
-    from confoundry.data.load import load_demonstrations
-    from confoundry.data.save import check_not_input
-    from confoundry.imitation.account import describe
-    from confoundry.imitation.fitting import fit
-    from confoundry.imitation.methods import offline_method
-    from confoundry.policy.policy import check_destination
-    from confoundry.report.fit_page import write_fit_report
-
-    check_not_input(out, log)
-    check_destination(out, force)
-    options = {"k": k} | _settings(settings, "method.")
-    offline_method(method, options)
-    demonstrations = load_demonstrations(
-        log, episode=episode, step=step, obs=obs, action=action, discrete=discrete
-    )
-    with errors.status(f"Fitting {method}"):
-        policy = fit(demonstrations, method, seed=seed, **options)
-    policy.save(out, overwrite=force)
-    found = policy.diagnostics
-    page = found and write_fit_report(found, describe(found), out)
-    if as_json:
-        print(json.dumps(found, indent=2))
-        return
-    if found:
-        for warning in found["warnings"]:
-            console.print(f"WARNING: {warning}", style="bold red")
-        console.print(*describe(found), f"Report: {page}", sep="\n")
-    console.print(f"Policy: {out}")
 
 
 def evaluate(
@@ -96,7 +44,7 @@ def evaluate(
     from confoundry.envs.scoring import as_actor, evaluate
     from confoundry.policy.policy import load_policy
 
-    environment = get_environment(env, **_settings(settings, "env."))
+    environment = get_environment(env, **parse_settings(settings, "env."))
     loaded = load_policy(policy)
     if video is not None:
         record_video(environment, as_actor(loaded, environment), video, seed)
@@ -126,7 +74,7 @@ def demos(
     from confoundry.envs.rollout import record_demonstrations
     from confoundry.envs.scoring import as_actor
 
-    environment = get_environment(env, **_settings(settings, "env."))
+    environment = get_environment(env, **parse_settings(settings, "env."))
     environment.check()
     actor = None
     if policy is not None:

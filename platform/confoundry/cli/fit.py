@@ -1,0 +1,62 @@
+"""The command that fits a policy to a log."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from confoundry.cli import data
+from confoundry.cli.policies import ForceOption, JsonOption, SeedOption, parse_settings
+from confoundry.cli.terminal import console, errors
+
+
+def fit(
+    log: Annotated[Path, typer.Argument(metavar="DATA", help="A log of demonstrations.")],
+    out: Annotated[Path, typer.Option(help="The folder to save the policy in.")],
+    method: Annotated[str, typer.Option(help="See `confoundry list`.")] = "auto",
+    k: Annotated[
+        int | None, typer.Option("--k", help="The noise horizon.", show_default="estimated")
+    ] = None,
+    seed: SeedOption = 0,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="An option of the method. Repeatable."),
+    ] = None,
+    episode: data.EpisodeOption = None,
+    step: data.StepOption = None,
+    obs: data.ObsOption = None,
+    action: data.ActionOption = None,
+    discrete: data.DiscreteOption = None,
+    as_json: JsonOption = False,
+    force: ForceOption = False,
+) -> None:
+    """Fit a policy to a log, and say whether plain cloning would have misled you."""
+    from confoundry.data.load import load_demonstrations
+    from confoundry.data.save import check_not_input
+    from confoundry.imitation.account import describe
+    from confoundry.imitation.fitting import fit
+    from confoundry.imitation.methods import offline_method
+    from confoundry.policy.policy import check_destination
+    from confoundry.report.fit_page import write_fit_report
+
+    check_not_input(out, log)
+    check_destination(out, force)
+    options = {"k": k} | parse_settings(settings, "method.")
+    offline_method(method, options)
+    demonstrations = load_demonstrations(
+        log, episode=episode, step=step, obs=obs, action=action, discrete=discrete
+    )
+    with errors.status(f"Fitting {method}"):
+        policy = fit(demonstrations, method, seed=seed, **options)
+    policy.save(out, overwrite=force)
+    found = policy.diagnostics
+    page = found and write_fit_report(found, describe(found), out)
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    if found:
+        for warning in found["warnings"]:
+            console.print(f"WARNING: {warning}", style="bold red")
+        console.print(*describe(found), f"Report: {page}", sep="\n")
+    console.print(f"Policy: {out}")
