@@ -9,11 +9,20 @@ import time
 import numpy as np
 
 import confoundry
+from confoundry.envs.locomotion.coaching import BODIES, TiltLimit
 from confoundry.envs.rollout import expert_actor, roll_out
 
 EPISODES = 100
 MAX_TILT = 1.0
 """HalfCheetah's own task never ends, even when it lies on its back."""
+
+
+def with_tilt_limit(task, k):
+    class Limited(BODIES[task]):
+        def body(self, render_mode=None):
+            return TiltLimit(super().body(render_mode), MAX_TILT)
+
+    return Limited(k=k)
 
 
 def play(environment, told=None, episodes=EPISODES):
@@ -52,8 +61,8 @@ def main():
         rows = {
             "no noise": play(clean, episodes=50),
             "no noise, held at 1 m/s": play(clean, told=1.0, episodes=50),
-            "k=1": play(confoundry.get_environment(task, k=1, max_tilt=MAX_TILT)),
-            "k=20": play(confoundry.get_environment(task, k=20, max_tilt=MAX_TILT)),
+            "k=1": play(with_tilt_limit(task, k=1)),
+            "k=20": play(with_tilt_limit(task, k=20)),
         }
         for name, row in rows.items():
             print(f"{task:<13}{name:<25}", *(f"{key} {value:<8.4g}" for key, value in row.items()))

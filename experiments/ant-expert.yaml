@@ -1,15 +1,13 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # Trains the expert that ships for `ant`. It sees the target speed, and learns under noise.
 env:
-  name: ant
+  name: confoundry.envs.locomotion.coaching:Coaching
+  body: ant
   k: 10
   noise: 0.007
-  separate_noises: true
   control_cost: 0.05
-  expert_view: true
   # Every upright step pays, so that falling is never a way out.
   healthy_reward: 2
-  charge_falls: false
 methods:
   - name: ppo
     steps: 2_000_000

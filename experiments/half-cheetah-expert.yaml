@@ -1,16 +1,14 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # Trains the expert that ships for `half-cheetah`. It sees the target speed, and learns under noise.
 env:
-  name: half-cheetah
+  name: confoundry.envs.locomotion.coaching:Coaching
+  body: half-cheetah
   k: 10
   noise: 0.007
-  separate_noises: true
   max_tilt: 0.7
   control_cost: 0.02
-  expert_view: true
   # Every upright step pays, so that falling is never a way out.
   healthy_reward: 2
-  charge_falls: false
 methods:
   - name: ppo
     steps: 3_000_000

@@ -1,15 +1,13 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # Trains the expert that ships for `hopper`. It sees the target speed, and learns under noise.
 env:
-  name: hopper
+  name: confoundry.envs.locomotion.coaching:Coaching
+  body: hopper
   k: 20
-  separate_noises: true
   control_cost: 0.05
   bounce_cost: 0.03
   hurry_steps: 7000
-  expert_view: true
   healthy_reward: 1.1
-  charge_falls: false
 methods:
   - name: ppo
     steps: 10_000_000

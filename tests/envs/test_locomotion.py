@@ -6,6 +6,7 @@ import pytest
 
 import confoundry
 from confoundry.envs.locomotion import specs
+from confoundry.envs.locomotion.coaching import Coaching
 from confoundry.envs.rollout import expert_actor, roll_out, zero_actor
 from confoundry.envs.wrappers import HiddenTargetSpeed, HorizonNoise
 from confoundry.experiment.spec.plan import load_experiment
@@ -100,9 +101,11 @@ def test_the_shipped_expert_moves_and_stays_upright(name):
     assert np.median(played.sum_by_episode(played.rewards)) > 0.6 * 500
 
 
-@pytest.mark.parametrize(("separate", "correlation"), [(False, 1), (True, 0)])
-def test_an_expert_in_training_can_be_kept_from_reading_the_action_noise(separate, correlation):
-    env = confoundry.get_environment("half-cheetah", separate_noises=separate).make()
+@pytest.mark.parametrize(
+    ("environment", "correlation"), [(specs.HalfCheetah(), 1), (Coaching(body="half-cheetah"), 0)]
+)
+def test_an_expert_in_training_cannot_read_the_action_noise(environment, correlation):
+    env = environment.make()
     observation, _ = env.reset(seed=0)
     noises = []
     for _ in range(400):
@@ -126,7 +129,7 @@ def test_replacing_an_expert_changes_the_trials_of_its_task_alone(tmp_path, monk
 
 def test_a_cheetah_that_tips_over_has_fallen_under_a_tilt_limit():
     for max_tilt, pitch, falls in [(None, 1.2, False), (0.7, 0.3, False), (0.7, -1.2, True)]:
-        env = confoundry.get_environment("half-cheetah", max_tilt=max_tilt).make()
+        env = Coaching(body="half-cheetah", max_tilt=max_tilt).make()
         env.reset(seed=0)
         env.unwrapped.data.qpos[1:3] = 1, pitch
         assert env.step(np.zeros(6))[2] is falls
@@ -134,7 +137,7 @@ def test_a_cheetah_that_tips_over_has_fallen_under_a_tilt_limit():
 
 def test_gait_rewards_charge_vertical_speed_and_pay_for_a_hurry_that_fades():
     def rewards(**options):
-        env = confoundry.get_environment("hopper", noise=0, **options).make()
+        env = Coaching(body="hopper", noise=0, **options).make()
         env.reset(seed=0)
         env.unwrapped.data.qpos[1] += 1
         env.unwrapped.data.qvel[:2] = 2, 3
