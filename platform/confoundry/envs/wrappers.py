@@ -1,12 +1,12 @@
 """The paper's two confounders, for any Gymnasium environment with Box spaces."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
 
-from confoundry.envs.noise import endless_average, horizon_draw
+from confoundry.envs.noise import NoiseKind, NoiseTarget, endless_average, noise_process
 from confoundry.errors import ConfoundryError
 
 TARGET_DRAWS = (-2.0, 4.0)
@@ -84,11 +84,20 @@ class HiddenTargetSpeed(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
 
 class HorizonNoise(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Adds one scalar e_t to the observation s_t and, times `action_gain`, to the action a_t.
+    """Adds a noise e_t to the observation s_t and, times `action_gain`, to the action a_t.
 
-    Values of e that are `k` steps apart are independent, and its standard deviation is `scale`.
     The noisy action, clipped, reaches the inner environment; unclipped, it is
-    `info["applied_action"]`, which a log records. `clean_entries` of the observation get no noise.
+    `info["applied_action"]`, which a log records.
+
+    Args:
+        k: the noise's time scale. Values of a moving average `k` steps apart are independent.
+        scale: the standard deviation of e.
+        clean_entries: the observation entries that get no noise.
+        kind: the process; see `noise_process`.
+        sources: `shared` adds one scalar everywhere, and `separate` gives each joint and sensor
+            its own. A number mixes that many, by loadings that depend only on the sizes.
+        on: where the noise is added.
+        heavy_tails: draw from Student's t with 3 degrees of freedom.
     """
 
     def __init__(
@@ -98,28 +107,43 @@ class HorizonNoise(gym.Wrapper, gym.utils.RecordConstructorArgs):
         scale: float = 0.01,
         action_gain: float = ACTION_GAIN,
         clean_entries: Sequence[int] = (),
+        kind: NoiseKind = "moving-average",
+        sources: Literal["shared", "separate"] | int = "shared",
+        on: NoiseTarget = "both",
+        heavy_tails: bool = False,
     ) -> None:
         gym.utils.RecordConstructorArgs.__init__(
-            self, k=k, scale=scale, action_gain=action_gain, clean_entries=clean_entries
+            self,
+            k=k,
+            scale=scale,
+            action_gain=action_gain,
+            clean_entries=clean_entries,
+            kind=kind,
+            sources=sources,
+            on=on,
+            heavy_tails=heavy_tails,
         )
         super().__init__(env)
         actions, observations = env.action_space, env.observation_space
         if not isinstance(actions, gym.spaces.Box) or len(observations.shape or ()) != 1 or k < 1:
             raise ConfoundryError("HorizonNoise needs Box actions, flat observations and k >= 1.")
-        self.k, self.scale, self.action_gain = k, scale, action_gain
+        self.k, self.kind, self.heavy_tails = k, kind, heavy_tails
         self._low, self._high = actions.low, actions.high
-        self.observation_space = _unbounded(gym.spaces.flatdim(observations))
-        self._noisy_entries = np.ones(gym.spaces.flatdim(observations))
-        self._noisy_entries[list(clean_entries)] = 0
+        sensors = gym.spaces.flatdim(observations)
+        self.observation_space = _unbounded(sensors)
+        loadings = scale * _loadings(sources, sensors + actions.low.size)
+        self._to_sensors = loadings[:sensors] * (on != "actions")
+        self._to_sensors[list(clean_entries)] = 0
+        self._to_actions = loadings[sensors:] * action_gain * (on != "sensors")
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         observation, info = self.env.reset(seed=seed, options=options)
-        rng = self.np_random.spawn(1)[0]
-        self._stream = endless_average(horizon_draw(rng, self.scale, self.k), self.k)
+        rng, sources = self.np_random.spawn(1)[0], self._to_actions.shape[1]
+        self._stream = noise_process(rng, self.kind, self.k, sources, self.heavy_tails)
         return self._advance(observation), info
 
     def step(self, action: np.ndarray) -> Step:
-        applied = action + self.action_gain * self._noise
+        applied = action + (self._to_actions @ self._noise).reshape(self._low.shape)
         clipped = np.minimum(np.maximum(applied, self._low), self._high)
         observation, reward, terminated, truncated, info = self.env.step(clipped)
         info = info | {"applied_action": applied}
@@ -127,4 +151,14 @@ class HorizonNoise(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _advance(self, observation: np.ndarray) -> np.ndarray:
         self._noise = next(self._stream)
-        return observation + self._noise * self._noisy_entries
+        return observation + self._to_sensors @ self._noise
+
+
+def _loadings(sources: Literal["shared", "separate"] | int, entries: int) -> np.ndarray:
+    """(entries, sources), with rows of length 1."""
+    if sources == "shared":
+        return np.ones((entries, 1))
+    if sources == "separate":
+        return np.eye(entries)
+    mixing = np.random.default_rng([entries, sources]).normal(size=(entries, sources))
+    return mixing / np.linalg.norm(mixing, axis=1, keepdims=True)
