@@ -3,7 +3,7 @@ Confounders", appendix C.2."""
 
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import gymnasium as gym
 import numpy as np
@@ -11,23 +11,32 @@ from gymnasium.vector import VectorEnv
 from pydantic import Field, NonNegativeFloat
 
 from confoundry.envs.environment import Environment
+from confoundry.envs.noise import NoiseOptions, NoiseTarget
 from confoundry.envs.wrappers import HiddenTargetSpeed, HorizonNoise
 
 if TYPE_CHECKING:
     from confoundry.policy.policy import Policy
 
 EXPERTS = Path(__file__).parent / "experts"
+# Every noise is reset, so that all share one noise-free expert's roll-outs.
+NO_NOISE = NoiseOptions().model_dump() | {
+    "noise": 0.0,
+    "noise_sources": "shared",
+    "noise_on": "both",
+}
 
 
-class Locomotion(Environment):
+class Locomotion(NoiseOptions, Environment):
     has_expert: ClassVar[bool] = True
     task: ClassVar[str]
     task_options: ClassVar[dict[str, Any]] = {}
     expert_name: ClassVar[str]
 
-    k: int = Field(1, ge=1, le=1000)
     noise: NonNegativeFloat = 0.01
     """The standard deviation of the noise on observations. That on actions is 20 times as much."""
+    noise_sources: Literal["shared", "separate"] | Annotated[int, Field(ge=1, le=100)] = "shared"
+    """One source for all joints and sensors, one for each, or a mix of this many."""
+    noise_on: NoiseTarget = "both"
     episode_steps: int = Field(500, ge=1, le=1_000_000)
 
     def body(self, render_mode: str | None = None) -> gym.Env:
@@ -43,7 +52,16 @@ class Locomotion(Environment):
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         runner = HiddenTargetSpeed(self.body(render_mode), self.episode_steps)
-        return HorizonNoise(runner, self.k, self.noise, clean_entries=[0])
+        return HorizonNoise(
+            runner,
+            self.k,
+            self.noise,
+            clean_entries=[0],
+            kind=self.noise_kind,
+            sources=self.noise_sources,
+            on=self.noise_on,
+            heavy_tails=self.heavy_tails,
+        )
 
     def expert_actions(self, envs: VectorEnv, observations: np.ndarray) -> np.ndarray:
         targets = envs.get_attr("target_speed")  # type: ignore[attr-defined]
@@ -60,7 +78,7 @@ class Locomotion(Environment):
         return {"expert": EXPERTS / self.expert_name}
 
     def without_noise(self) -> Self:
-        return self.model_copy(update={"noise": 0.0, "k": 1})
+        return self.model_copy(update=NO_NOISE)
 
 
 def expert_view(observations: np.ndarray, targets: Any) -> np.ndarray:
