@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from confoundry.options import Options
 
@@ -67,6 +67,9 @@ class Method(Options):
     uses_demonstrations: ClassVar[bool] = True
     needs_environment: ClassVar[bool] = True
     is_reference: ClassVar[bool] = False
+    search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """What `tune:` searches if it names no option, as {"epochs": {"choice": [20, 40]}}. The kinds
+    are `choice`, and `uniform`, `loguniform`, `randint` and `lograndint` with [low, high]."""
     unrecorded: ClassVar[frozenset[str]] = frozenset()
     """Options that never change a result, so a run may resume with other values of them."""
 
