@@ -95,7 +95,8 @@ def convert(
 ) -> None:
     """Save a log in another format."""
     from confoundry.data.load import load_demonstrations
-    from confoundry.data.save import check_not_input, save_demonstrations
+    from confoundry.data.save import save_demonstrations
+    from confoundry.files import check_not_input
 
     check_not_input(out, data)
     demos = load_demonstrations(
@@ -115,8 +116,8 @@ def export(
     """Export a policy to ONNX, or as an MLflow model."""
     if onnx is None and mlflow is None:
         raise typer.BadParameter("Pass --onnx FILE, --mlflow DIR or both.")
-    from confoundry.data.save import check_not_input
     from confoundry.experiment.tracking.mlflow_model import export_mlflow
+    from confoundry.files import check_not_input
     from confoundry.policy.onnx_export import export_onnx
     from confoundry.policy.policy import load_policy
 

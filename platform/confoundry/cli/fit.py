@@ -33,15 +33,15 @@ def fit(
 ) -> None:
     """Fit a policy to a log, and say whether plain cloning would have misled you."""
     from confoundry.data.load import load_demonstrations
-    from confoundry.data.save import check_not_input
+    from confoundry.files import check_folder, check_not_input, writing_folder
     from confoundry.imitation.account import describe
     from confoundry.imitation.fitting import fit
     from confoundry.imitation.methods import offline_method
-    from confoundry.policy.policy import check_destination
+    from confoundry.policy.storage import POLICY_FOLDER
     from confoundry.report.fit_page import write_fit_report
 
     check_not_input(out, log)
-    check_destination(out, force)
+    check_folder(out, POLICY_FOLDER, force)
     options = {"k": k} | parse_settings(settings, "method.")
     offline_method(method, options)
     demonstrations = load_demonstrations(
@@ -49,9 +49,10 @@ def fit(
     )
     with errors.status(f"Fitting {method}"):
         policy = fit(demonstrations, method, seed=seed, **options)
-    policy.save(out, overwrite=force)
     found = policy.diagnostics
-    page = found and write_fit_report(found, describe(found), out)
+    with writing_folder(out, POLICY_FOLDER, force) as draft:
+        policy.save(draft)
+        page = found and out / write_fit_report(found, describe(found), draft).name
     if as_json:
         print(json.dumps(found, indent=2))
         return

@@ -39,7 +39,7 @@ def reporting_errors() -> Iterator[None]:
         errors.print(f"Error: {error}", style="red")
         sys.exit(2)
     except OSError as error:
-        errors.print(f"Error: {error}. Nothing that was saved is lost.", style="red")
+        errors.print(f"Error: {error}.", style="red")
         sys.exit(2)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from confoundry.errors import ConfoundryError
-from confoundry.files import replacing
+from confoundry.files import check_file, replacing
 
 if TYPE_CHECKING:
     from confoundry.envs.environment import Environment
@@ -23,8 +23,7 @@ def prepare_video(path: Path, overwrite: bool) -> None:
     """Check the destination and choose a renderer. MuJoCo reads the choice when it is imported."""
     if path.suffix.lower() not in (".mp4", ".gif"):
         raise ConfoundryError(f"{path}: name a video that ends in .mp4 or .gif.")
-    if path.exists() and not overwrite:
-        raise ConfoundryError(f"{path} exists. Choose another name, or pass --force.")
+    check_file(path, overwrite)
     headless = sys.platform == "linux" and not os.environ.get("DISPLAY")
     if headless and ctypes.util.find_library("OSMesa"):
         os.environ.setdefault("MUJOCO_GL", "osmesa")

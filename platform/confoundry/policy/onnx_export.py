@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from confoundry.data.save import writing
+from confoundry.files import writing
 from confoundry.policy.policy import Policy
 
 OPSET = 18

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.windows import window_rows
 from confoundry.errors import ConfoundryError
-from confoundry.files import write_atomically
+from confoundry.files import writing_folder
 from confoundry.policy import storage
 from confoundry.policy.graph import PolicyGraph
 from confoundry.policy.network import Activation, Networks
@@ -111,22 +111,9 @@ class Policy:
 
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write the policy into `folder`. An existing policy is kept unless `overwrite` is set."""
-        folder = Path(folder)
-        check_destination(folder, overwrite)
-        # The description goes last: a folder that has one is a whole policy.
-        for name, content in reversed(self.files().items()):
-            write_atomically(folder / name, content)
-
-
-def check_destination(folder: Path, overwrite: bool) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise ConfoundryError(f"{folder} is a file, and a policy is a folder. Choose another name.")
-    if not overwrite and folder.exists() and any(folder.iterdir()):
-        held = "a policy" if (folder / storage.DESCRIPTION_FILE).exists() else "other files"
-        raise ConfoundryError(
-            f"{folder} already holds {held}. Choose another folder, or pass --force "
-            "(in Python, overwrite=True)."
-        )
+        with writing_folder(Path(folder), storage.POLICY_FOLDER, overwrite) as draft:
+            for name, content in self.files().items():
+                (draft / name).write_bytes(content)
 
 
 def load_policy(folder: str | Path) -> Policy:

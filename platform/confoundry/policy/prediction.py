@@ -9,10 +9,10 @@ import pandas as pd
 from confoundry.data.columns import Columns, Names, split_names
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.load import read
-from confoundry.data.save import check_not_input, writing
 from confoundry.data.table_writer import SUFFIXES, write_steps
 from confoundry.data.windows import window_rows
 from confoundry.errors import ConfoundryError
+from confoundry.files import check_not_input, writing
 from confoundry.policy.policy import Policy, load_policy
 
 

@@ -9,6 +9,7 @@ import torch
 from pydantic import Field, PositiveInt
 
 from confoundry.errors import ConfoundryError
+from confoundry.files import FolderKind
 from confoundry.options import Options
 from confoundry.policy.graph import PolicyGraph
 from confoundry.policy.network import Activation, Networks
@@ -18,6 +19,12 @@ VERSION = 1
 DESCRIPTION_FILE = "policy.json"
 WEIGHTS_FILE = "weights.safetensors"
 MAX_LAYERS = 64
+POLICY_FOLDER = FolderKind(
+    "a policy",
+    markers=(DESCRIPTION_FILE, WEIGHTS_FILE),
+    reports=("diagnostics.json", "report.html"),
+    among_others=True,
+)
 
 
 class PolicySpec(Options):

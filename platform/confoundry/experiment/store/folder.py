@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from confoundry.errors import ConfoundryError
-from confoundry.files import write_atomically
+from confoundry.files import DRAFT_PREFIX, write_atomically
 
 if TYPE_CHECKING:
     from confoundry.experiment.run.execution import Update
@@ -49,7 +49,8 @@ class ResultsFolder:
     def named(cls, out: str | Path | None, experiment_name: str) -> ResultsFolder:
         if re.match(r"\w\w+:/", str(out)):
             raise ConfoundryError("--out must be a local folder. For S3, use --storage s3://...")
-        return cls(Path(out or Path("results", experiment_name)))
+        path = Path(out or Path("results", experiment_name)).expanduser()
+        return cls(path.resolve() if ".." in path.parts else path)
 
     def trial_path(self, trial_id: str) -> Path:
         return _inside(self.path, f"trials/{trial_id}")
@@ -87,7 +88,7 @@ class ResultsFolder:
         others = [path for root in roots for path in (root, *root.rglob("*"))]
         for path in [*(path for path in others if path.name != RESULT), *results]:
             name = path.relative_to(self.path).as_posix()
-            if ".draft-" not in name:
+            if DRAFT_PREFIX not in name:
                 with suppress(FileNotFoundError, IsADirectoryError):
                     yield name, path.read_bytes()
 

@@ -10,12 +10,13 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from confoundry import __version__
-from confoundry.data.save import writing
+from confoundry.files import FolderKind, writing_folder
 
 if TYPE_CHECKING:
     from confoundry.policy.policy import Policy
 
 MODEL_FILE = "MLmodel"
+MODEL_FOLDER = FolderKind("an MLflow model", (MODEL_FILE, "policy.json"))
 
 
 def model_files(policy_files: dict[str, bytes]) -> dict[str, bytes]:
@@ -63,8 +64,7 @@ def _yaml(content: dict[str, Any]) -> bytes:
 def export_mlflow(policy: Policy, folder: str | Path, overwrite: bool = False) -> None:
     """Write a folder that both `mlflow.pyfunc.load_model` and `load_policy` open."""
     files = policy.files()
-    with writing(Path(folder), overwrite, folder_marker=MODEL_FILE) as draft:
-        draft.mkdir()
+    with writing_folder(Path(folder), MODEL_FOLDER, overwrite) as draft:
         for name, content in (files | model_files(files)).items():
             (draft / name).write_bytes(content)
 
