@@ -50,12 +50,14 @@ class Learned:
         metrics: more columns of results.csv. A `score` here is exact, and replaces roll-outs.
         files: saved beside the policy, by name. The report shows the PNG ones.
         cpu_seconds: the cost of learning, where this process's own clock would be wrong.
+        checkpoint: the final state, to go on from if the `extendable` option is raised.
     """
 
     policy: Policy | Actor | None
     metrics: Mapping[str, float | str] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
     cpu_seconds: float | None = None
+    checkpoint: bytes | None = None
 
 
 class Method(Options):
@@ -70,6 +72,8 @@ class Method(Options):
     search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """What `tune:` searches if it names no option, as {"epochs": {"choice": [20, 40]}}. The kinds
     are `choice`, and `uniform`, `loguniform`, `randint` and `lograndint` with [low, high]."""
+    extendable: ClassVar[str | None] = None
+    """The option, such as `steps`, that may be raised to go on from `Learned.checkpoint`."""
     unrecorded: ClassVar[frozenset[str]] = frozenset()
     """Options that never change a result, so a run may resume with other values of them."""
 

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import psutil
 
-from confoundry.experiment.run.execution import Update, execute
+from confoundry.experiment.events import Update
+from confoundry.experiment.run.execution import execute
 from confoundry.experiment.spec.plan import load_experiment
 from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.experiment.tracking.mlflow_store import MLFLOW_VARIABLES

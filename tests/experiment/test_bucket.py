@@ -18,7 +18,7 @@ from tests.experiment.runs import (
 
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.cluster.tunnel import free_port
-from confoundry.experiment.run.execution import Update
+from confoundry.experiment.events import Update
 from confoundry.experiment.store import bucket
 from confoundry.experiment.store.bucket import Bucket, Replica
 from confoundry.experiment.store.folder import ResultsFolder

@@ -7,7 +7,7 @@ import pytest
 from tests.experiment.runs import adopted, finished, points
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.run.execution import Update, failure
+from confoundry.experiment.events import Update, failure
 from confoundry.experiment.store.folder import CopiedFile, ResultsFolder
 
 

@@ -21,7 +21,7 @@ from tests.experiment.runs import (
 
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.cluster.tunnel import free_port
-from confoundry.experiment.run.execution import Update
+from confoundry.experiment.events import Update
 from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.experiment.tracking.mirror import Mirror
 from confoundry.experiment.tracking.mlflow_runs import Tracker

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from confoundry.experiment.run.execution import Update, failure
+from confoundry.experiment.events import Update, failure
 from confoundry.experiment.run.runner import build_report
 from confoundry.experiment.spec.plan import load_experiment
 from confoundry.experiment.store.folder import ResultsFolder

@@ -9,10 +9,10 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.events import Listener
 
 if TYPE_CHECKING:
-    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.events import Update
     from confoundry.experiment.run.runner import Outcome
     from confoundry.experiment.spec.plan import Experiment
     from confoundry.experiment.spec.trial import Trial

@@ -28,6 +28,9 @@ class Environment(Options):
     """Score the mean reward of a step, where an episode's length confounds its return."""
     batch_limit: ClassVar[int] = 256
     """The most copies to hold at once when rolling out."""
+    demonstration_options: ClassVar[frozenset[str]] = frozenset()
+    """Options, such as `beta`, that reach only `for_demonstrations`. A method that uses no
+    demonstrations runs once for all their values."""
 
     @abstractmethod
     def make(self, render_mode: str | None = None) -> gym.Env:

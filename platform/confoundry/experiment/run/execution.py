@@ -4,9 +4,7 @@ import random
 import time
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -15,25 +13,11 @@ from confoundry.envs.environment import Environment
 from confoundry.envs.rollout import record_demonstrations
 from confoundry.envs.scoring import as_actor, evaluate
 from confoundry.errors import ConfoundryError
+from confoundry.experiment.events import Update, failure
 from confoundry.experiment.spec.trial import Trial
 from confoundry.method import Task
 
 SECONDS_BETWEEN_UPDATES = 2.0
-
-
-@dataclass
-class Update:
-    """What a trial sends to the driver. Files travel in it, so no shared disk is needed."""
-
-    points: list[dict[str, float]] = field(default_factory=list)
-    """Learning-curve values, each with its `step` and `time`."""
-    checkpoint: bytes | None = None
-    result: dict[str, Any] | None = None
-    files: dict[str, bytes] = field(default_factory=dict)
-
-
-def failure(message: str) -> Update:
-    return Update(result={"status": "failed", "error": message})
 
 
 class _Outbox:

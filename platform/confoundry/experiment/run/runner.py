@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.events import Listener
 from confoundry.experiment.run.provenance import provenance_of
 from confoundry.experiment.run.ray_session import cluster_address, ray_session
 from confoundry.experiment.spec.plan import Experiment, load_experiment
@@ -16,7 +16,7 @@ from confoundry.experiment.tracking.mirror import Mirror
 
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
-    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.events import Update
     from confoundry.experiment.spec.trial import Trial
     from confoundry.report.results import Results
 

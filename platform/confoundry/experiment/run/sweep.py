@@ -16,9 +16,9 @@ from typing import Any
 from ray import cloudpickle, tune
 
 from confoundry.data.demonstrations import Demonstrations
+from confoundry.experiment.events import Listener, Update, failure
 from confoundry.experiment.run.capacity import Capacity, present_capacity
-from confoundry.experiment.run.execution import Update, execute, failure
-from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.run.execution import execute
 from confoundry.experiment.run.ray_session import environment_variables
 from confoundry.experiment.spec.trial import Trial
 

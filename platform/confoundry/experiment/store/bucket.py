@@ -15,7 +15,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.events import Listener
 from confoundry.experiment.store.folder import (
     CHECKPOINT,
     ERROR,
@@ -26,7 +26,7 @@ from confoundry.experiment.store.folder import (
 )
 
 if TYPE_CHECKING:
-    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.events import Update
     from confoundry.experiment.spec.trial import Trial
 
 LEASE = ".lease"

@@ -21,7 +21,7 @@ from confoundry.errors import ConfoundryError
 from confoundry.files import DRAFT_PREFIX, write_atomically
 
 if TYPE_CHECKING:
-    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.events import Update
     from confoundry.experiment.spec.plan import Experiment
 
 FORMAT = "confoundry-results"

@@ -8,8 +8,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from confoundry.experiment.run.execution import Update
-from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.events import Listener, Update
 from confoundry.experiment.spec.trial import Trial
 from confoundry.experiment.store.folder import curve_values
 

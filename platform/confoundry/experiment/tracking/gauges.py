@@ -7,8 +7,7 @@ from statistics import fmean
 
 from ray.util.metrics import Gauge
 
-from confoundry.experiment.run.execution import Update
-from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.events import Listener, Update
 from confoundry.experiment.spec.plan import Experiment
 from confoundry.experiment.spec.trial import Trial
 from confoundry.experiment.store.folder import ResultsFolder

@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from confoundry.experiment.run.listener import Listener
+from confoundry.experiment.events import Listener
 from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.experiment.tracking.mlflow_store import MLFLOW_VARIABLES
 
 if TYPE_CHECKING:
-    from confoundry.experiment.run.execution import Update
+    from confoundry.experiment.events import Update
     from confoundry.experiment.spec.trial import Trial
     from confoundry.experiment.tracking.mlflow_runs import Tracker
 

@@ -1,12 +1,28 @@
-"""How the display, the mirrors and the dashboards hear of a run."""
+"""What a trial sends to the driver, and how the display, the mirrors and the dashboards hear it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from confoundry.experiment.run.execution import Update
     from confoundry.experiment.spec.plan import Experiment
     from confoundry.experiment.spec.trial import Trial
+
+
+@dataclass
+class Update:
+    """What a trial sends to the driver. Files travel in it, so no shared disk is needed."""
+
+    points: list[dict[str, float]] = field(default_factory=list)
+    """Learning-curve values, each with its `step` and `time`."""
+    checkpoint: bytes | None = None
+    result: dict[str, Any] | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def failure(message: str) -> Update:
+    """The last update of a trial that failed."""
+    return Update(result={"status": "failed", "error": message})
 
 
 class Listener:
