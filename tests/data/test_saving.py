@@ -114,7 +114,7 @@ def test_version_1_of_the_format_still_opens():
 
 
 def test_a_later_version_asks_for_an_upgrade(tmp_path):
-    np.savez(tmp_path / "log.npz", confoundry=json.dumps({"version": 2}))
+    np.savez(tmp_path / "log.npz", confoundry=json.dumps({"version": 3}))
     with pytest.raises(ConfoundryError, match="Upgrade"):
         load_demonstrations(tmp_path / "log.npz")
 

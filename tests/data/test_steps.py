@@ -119,3 +119,12 @@ def test_a_measurement_called_t_does_not_reorder_the_log(read_text, refusal):
     assert "may not be the step" in refusal(frame)
     assert_in_order(read_text(frame, step=""), 50)
     assert read_text(frame, obs="obs,T").observations[:, 0].tolist() == list(range(50))
+
+
+@pytest.mark.parametrize(("shift", "lengths"), [(1, [4, 3]), (-1, [4, 3]), (2, [3, 2])])
+def test_an_action_shift_gives_each_step_its_own_action(shift, lengths):
+    steps = np.r_[0:5, 0, 0:4]
+    frame = pd.DataFrame({"episode": np.repeat([0, 1, 2], [5, 1, 4]), "step": steps, "obs": steps})
+    demos = load_demonstrations(frame.assign(action=steps - shift + 0.5), action_shift=shift)
+    np.testing.assert_array_equal(demos.actions, demos.observations + 0.5)
+    assert (demos.lengths.tolist(), demos.episode_ids.tolist()) == (lengths, [0, 2])

@@ -23,7 +23,7 @@ def make_policy():
             scalers |= {"output_mean": 50, "output_scale": 30, "output_low": 0, "output_high": 100}
         spec = PolicySpec(
             observation_names=["obs_0", "obs_1"],
-            action_names=["action"] if labels else ["action_0", "action_1"],
+            action_names=["action"] if np.ndim(labels) == 1 else ["action_0", "action_1"],
             action_labels=labels,
             history=history,
             stochastic=stochastic,

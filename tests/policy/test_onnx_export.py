@@ -10,7 +10,11 @@ from confoundry.policy.onnx_export import export_onnx
 
 @pytest.mark.parametrize(
     ("history", "labels", "activation"),
-    [(3, None, "silu"), (1, [-1, 5, 7], "relu"), (2, ["left", "right"], "tanh")],
+    [
+        (3, None, "silu"),
+        (1, [[-1, 0], [5, 0], [5, 1]], "relu"),
+        (2, ["left", "right"], "tanh"),
+    ],
 )
 def test_onnxruntime_acts_like_the_policy(history, labels, activation, make_policy, tmp_path):
     policy, path = make_policy(history, labels, activation), tmp_path / "policy.onnx"

@@ -9,6 +9,8 @@ import pytest
 import torch
 
 from confoundry import ConfoundryError, Demonstrations, load_policy
+from confoundry.policy.graph import PolicyGraph
+from confoundry.policy.network import Networks
 
 VERSION_1 = Path(__file__).parent / "fixtures" / "version-1"
 
@@ -35,12 +37,15 @@ def test_predict_matches_acting_step_by_step(history, labels, make_policy, obser
     assert predicted.ravel().tolist() == pytest.approx(np.ravel(acted).tolist(), abs=1e-3)
 
 
-def test_a_saved_policy_acts_the_same_in_a_new_process(make_policy, observations, tmp_path):
+def test_a_saved_policy_acts_the_same_in_a_new_process_without_torch(
+    make_policy, observations, tmp_path
+):
     policy = make_policy()
     policy.save(tmp_path / "policy")
     script = (
         "import confoundry, json, sys; policy = confoundry.load_policy(sys.argv[1]);"
-        "print([policy.act(row).tolist() for row in json.loads(sys.argv[2])])"
+        "print([policy.act(row).tolist() for row in json.loads(sys.argv[2])]);"
+        "assert not {'torch', 'pandas', 'pyarrow'} & set(sys.modules)"
     )
     arguments = [tmp_path / "policy", json.dumps(observations.tolist())]
     printed = subprocess.check_output([sys.executable, "-c", script, *arguments])
@@ -78,7 +83,7 @@ def test_saving_keeps_an_existing_policy_unless_asked(make_policy, tmp_path):
     [
         ("weights.safetensors", lambda content: content[:-9]),
         ("policy.json", lambda content: content[:50]),
-        ("policy.json", lambda content: content.replace(b'"version": 1', b'"version": 2')),
+        ("policy.json", lambda content: content.replace(b'"version": 1', b'"version": 3')),
         ("policy.json", lambda content: content.replace(b'"history": 2', b'"history": 3')),
         ("policy.json", lambda content: content.replace(b'"members": 1', b'"members": 9999999999')),
     ],
@@ -88,3 +93,17 @@ def test_a_damaged_policy_is_refused(name, damage, tmp_path):
     (folder / name).write_bytes(damage((folder / name).read_bytes()))
     with pytest.raises(ConfoundryError, match="Cannot read the policy"):
         load_policy(folder)
+
+
+@pytest.mark.parametrize("activation", ["silu", "relu", "tanh"])
+def test_a_policy_computes_what_its_networks_were_trained_to(activation):
+    generator = torch.Generator().manual_seed(0)
+    networks = Networks([6, 16, 16, 2], 3, activation, shortcut=True, generator=generator)
+    for parameter in networks.parameters():
+        parameter.data = torch.randn(parameter.shape, generator=generator)
+    windows = 30 * torch.randn(50, 2, 3, generator=generator)
+    features = torch.cat([windows[:, 1], windows[:, 1] - windows[:, 0]], dim=1)
+    expected = networks(features).mean(0).detach()
+    graph = PolicyGraph(networks)
+    for given in (windows.double(), windows.double().numpy()):
+        np.testing.assert_allclose(graph(given), expected, rtol=1e-4, atol=1e-2)

@@ -6,63 +6,35 @@ from typing import Annotated
 
 import typer
 
+from confoundry.cli.log_options import Reading, reads_log
+
 DataArgument = Annotated[
     Path, typer.Argument(help="A log: CSV, Parquet, npz, HDF5, JSON Lines or a dataset's folder.")
 ]
 PolicyArgument = Annotated[Path, typer.Argument(help="The folder of a saved policy.")]
-EpisodeOption = Annotated[
-    str | None, typer.Option("--episode", help="The episode column.", show_default="episode")
-]
-StepOption = Annotated[
-    str | None,
-    typer.Option("--step", help="The column of step numbers or timestamps.", show_default="step"),
-]
-ObsOption = Annotated[
-    str | None,
-    typer.Option("--obs", help="The observation columns, comma-separated.", show_default="obs*"),
-]
-ActionOption = Annotated[
-    str | None,
-    typer.Option("--action", help="The action columns, comma-separated.", show_default="action*"),
-]
-DiscreteOption = Annotated[
-    bool | None,
-    typer.Option(
-        "--discrete/--continuous",
-        help="Whether actions are choices or quantities.",
-        show_default="decided from the data",
-    ),
-]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 
 
+@reads_log()
 def inspect(
     data: DataArgument,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    episode: EpisodeOption = None,
-    step: StepOption = None,
-    obs: ObsOption = None,
-    action: ActionOption = None,
-    discrete: DiscreteOption = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Show how a log is understood: episodes, columns, ranges and problems."""
     from confoundry.data.load import load_demonstrations
     from confoundry.data.summary import describe, summarize
 
-    summary = summarize(
-        load_demonstrations(
-            data, episode=episode, step=step, obs=obs, action=action, discrete=discrete
-        )
-    )
+    summary = summarize(load_demonstrations(data, **reading))
     typer.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
 
 
+@reads_log("obs", "action", "discrete")
 def predict(
     policy: PolicyArgument,
     data: DataArgument,
     out: Annotated[Path, typer.Option(help="The .csv, .tsv or .parquet file to write.")],
-    episode: EpisodeOption = None,
-    step: StepOption = None,
     obs: Annotated[
         str | None,
         typer.Option(
@@ -71,27 +43,27 @@ def predict(
         ),
     ] = None,
     force: ForceOption = False,
+    *,
+    reading: Reading,
 ) -> None:
-    """Write the policy's action for each step of a log."""
+    """Write the policy's action for each step of a log, and mark those outside its support."""
     from confoundry.policy.prediction import predict_to_file
 
-    log = predict_to_file(policy, data, out, episode=episode, step=step, obs=obs, overwrite=force)
+    log = predict_to_file(policy, data, out, obs=obs, overwrite=force, **reading)
     _print_notices(log.notices)
     typer.echo(f"Wrote {len(log):,} actions to {out}")
 
 
+@reads_log()
 def convert(
     data: DataArgument,
     out: Annotated[
         Path,
         typer.Option(help="A .npz, .csv, .tsv or .parquet file. With no suffix, a Minari dataset."),
     ],
-    episode: EpisodeOption = None,
-    step: StepOption = None,
-    obs: ObsOption = None,
-    action: ActionOption = None,
-    discrete: DiscreteOption = None,
     force: ForceOption = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Save a log in another format."""
     from confoundry.data.load import load_demonstrations
@@ -99,9 +71,7 @@ def convert(
     from confoundry.files import check_not_input
 
     check_not_input(out, data)
-    demos = load_demonstrations(
-        data, episode=episode, step=step, obs=obs, action=action, discrete=discrete
-    )
+    demos = load_demonstrations(data, **reading)
     save_demonstrations(demos, out, overwrite=force)
     _print_notices(demos.notices)
     typer.echo(f"Wrote {len(demos.lengths):,} episodes, {len(demos):,} steps, to {out}")

@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from confoundry.cli import data
+from confoundry.cli.log_options import Reading, reads_log
 from confoundry.cli.policies import ForceOption, JsonOption, SeedOption, parse_settings
 from confoundry.cli.terminal import console, errors
 
 
+@reads_log()
 def fit(
     log: Annotated[Path, typer.Argument(metavar="DATA", help="A log of demonstrations.")],
     out: Annotated[Path, typer.Option(help="The folder to save the policy in.")],
@@ -23,13 +24,10 @@ def fit(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="An option of the method. Repeatable."),
     ] = None,
-    episode: data.EpisodeOption = None,
-    step: data.StepOption = None,
-    obs: data.ObsOption = None,
-    action: data.ActionOption = None,
-    discrete: data.DiscreteOption = None,
     as_json: JsonOption = False,
     force: ForceOption = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Fit a policy to a log, and say whether plain cloning would have misled you."""
     from confoundry.data.load import load_demonstrations
@@ -44,9 +42,7 @@ def fit(
     check_folder(out, POLICY_FOLDER, force)
     options = {"k": k} | parse_settings(settings, "method.")
     offline_method(method, options)
-    demonstrations = load_demonstrations(
-        log, episode=episode, step=step, obs=obs, action=action, discrete=discrete
-    )
+    demonstrations = load_demonstrations(log, **reading)
     with errors.status(f"Fitting {method}"):
         policy = fit(demonstrations, method, seed=seed, **options)
     found = policy.diagnostics

@@ -65,8 +65,9 @@ def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
     return digits, name
 
 
-def listing(names: Sequence[str]) -> str:
-    rest = len(names) - SHOWN_NAMES
+def listing(names: Sequence[str], total: int | None = None) -> str:
+    """The first few of `names` for a message, which are themselves the first of `total`."""
+    rest = (total or len(names)) - min(len(names), SHOWN_NAMES)
     shown = ", ".join(name[:60] for name in names[:SHOWN_NAMES])
     return shown + (f" and {rest} more" if rest > 0 else "")
 

@@ -11,6 +11,7 @@ from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.formats.flat import read_hdf5
 from confoundry.data.formats.imitation import read_imitation_folder
 from confoundry.data.formats.npz import read_npz
+from confoundry.data.shift import shift_actions
 from confoundry.errors import ConfoundryError
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def load_demonstrations(
     obs: Names = None,
     action: Names = None,
     discrete: bool | None = None,
+    action_shift: int | None = None,
 ) -> Demonstrations:
     """Read a file, a dataset's folder or a DataFrame.
 
@@ -41,8 +43,10 @@ def load_demonstrations(
         obs: the observation columns, as a list or comma-separated; `*` is a wildcard.
         action: the action columns, likewise.
         discrete: whether actions are choices or quantities; by default the data decides.
+        action_shift: 1 if each row holds the action of the step before, -1 if of the step after.
     """
-    return read(path, Columns(episode, step, split_names(obs), split_names(action), discrete))
+    columns = Columns(episode, step, split_names(obs), split_names(action), discrete)
+    return shift_actions(read(path, columns), action_shift or 0)
 
 
 def read(data: str | Path | pd.DataFrame, columns: Columns) -> Demonstrations:

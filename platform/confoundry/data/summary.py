@@ -6,6 +6,7 @@ import numpy as np
 
 from confoundry.data.columns import listing
 from confoundry.data.demonstrations import Demonstrations
+from confoundry.data.wild import describe_wild
 
 # The corrections look back at least one step past a window of two.
 SHORT_EPISODE = 3
@@ -61,7 +62,7 @@ def _ranges(names: tuple[str, ...], values: np.ndarray) -> list[dict[str, Any]]:
 
 
 def find_problems(demos: Demonstrations) -> list[str]:
-    problems = []
+    problems = describe_wild(demos)
     names = (*demos.observation_names, *demos.action_names)
     seen: dict[int, str] = {}
     for name, column in zip(names, (*demos.observations.T, *demos.logged_actions.T), strict=True):

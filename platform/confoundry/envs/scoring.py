@@ -99,7 +99,7 @@ def as_actor(policy: Policy | Actor, environment: Environment) -> Actor:
     def start(envs: object, seed: int) -> Controller:
         policy.reset(seed)
         if inputs == whole:
-            return policy.act
-        return lambda observations: policy.act(environment.visible(observations))
+            return lambda observations: policy.act(observations, warn=False)
+        return lambda observations: policy.act(environment.visible(observations), warn=False)
 
     return start

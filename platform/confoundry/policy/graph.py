@@ -1,54 +1,149 @@
-"""A policy's arithmetic, from raw observations to actions in the log's units."""
+"""A policy's arithmetic, from raw observations to actions in the log's units.
 
-import torch
-from torch import Tensor, nn
+It is written once, in operations that NumPy and torch share: a deployed policy runs it on arrays
+and never imports torch, and the ONNX export traces it on tensors.
+"""
 
-from confoundry.policy.network import Networks
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+Activation = Literal["silu", "relu", "tanh"]
+# Each scaler's value when it changes nothing.
+SCALERS = {
+    "input_mean": 0.0,
+    "input_scale": 1.0,
+    "input_limit": np.inf,
+    "output_mean": 0.0,
+    "output_scale": 1.0,
+    "output_low": -np.inf,
+    "output_high": np.inf,
+}
 
 
-def history_features(windows: Tensor) -> Tensor:
+class Trained(Protocol):
+    """What a graph needs of `Networks`."""
+
+    activation: Activation
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+
+def _library(array: Any) -> Any:
+    return np if isinstance(array, np.ndarray) else sys.modules["torch"]
+
+
+def history_features[Array: Any](windows: Array) -> Array:
     """(B, H, D) observations, oldest first -> (B, H * D): the newest, then each step's change."""
-    changes = (windows[:, 1:] - windows[:, :-1]).flip(1)
-    return torch.cat([windows[:, -1:], changes], dim=1).flatten(1)
+    if windows.shape[1] == 1:
+        return windows[:, 0]
+    xp = _library(windows)
+    changes = xp.flip(windows[:, 1:] - windows[:, :-1], (1,))
+    return xp.concatenate([windows[:, -1:], changes], 1).reshape(windows.shape[0], -1)
 
 
-class PolicyGraph(nn.Module):
+def _activate(xp: Any, activation: Activation, values: Any) -> Any:
+    if activation == "tanh":
+        return xp.tanh(values)
+    half = values * 0.5
+    # x sigmoid(x) by way of tanh, which cannot overflow.
+    return half + (abs(half) if activation == "relu" else half * xp.tanh(half))
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """Trained `Networks` as float32 arrays.
+
+    Attributes:
+        arrays: `weight_N` (members, inputs, outputs) and `bias_N` (members, 1, outputs) for each
+            layer, and perhaps `shortcut` (members, first inputs, last outputs).
+        activation: what follows each layer but the last.
+    """
+
+    arrays: Mapping[str, np.ndarray]
+    activation: Activation
+
+    @cached_property
+    def layers(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each layer's weight and bias."""
+        count = len(self.arrays) // 2
+        return [(self.arrays[f"weight_{n}"], self.arrays[f"bias_{n}"]) for n in range(count)]
+
+    @property
+    def shortcut(self) -> np.ndarray | None:
+        """The linear map from the input that is added to the output, if there is one."""
+        return self.arrays.get("shortcut")
+
+    @property
+    def members(self) -> int:
+        """How many networks are averaged."""
+        return len(self.layers[0][0])
+
+    @property
+    def sizes(self) -> list[int]:
+        """The width of the input, then of each layer."""
+        return [self.layers[0][0].shape[1], *(weight.shape[2] for weight, _ in self.layers)]
+
+
+class PolicyGraph:
     """Scales a window's features, averages the networks, then unscales and clips.
 
     Scaling is in float64, so that a reading of 1e9 +- 1 keeps its digits.
+
+    Args:
+        networks: the trained ensemble, whose weights are copied.
+        scalers: any of `input_mean`, `input_scale` and `input_limit` (the largest scaled input),
+            each a number or (H * D,); and `output_mean`, `output_scale`, `output_low` and
+            `output_high`, each a number or (outputs,). Those left out change nothing.
     """
 
-    input_mean: Tensor
-    input_scale: Tensor
-    input_limit: Tensor
-    output_mean: Tensor
-    output_scale: Tensor
-    output_low: Tensor
-    output_high: Tensor
+    input_mean: np.ndarray
+    input_scale: np.ndarray
+    input_limit: np.ndarray
+    output_mean: np.ndarray
+    output_scale: np.ndarray
+    output_low: np.ndarray
+    output_high: np.ndarray
 
-    def __init__(self, networks: Networks, **scalers: object) -> None:
-        """`scalers` sets any of the buffers above. The others change nothing."""
-        super().__init__()
+    def __init__(self, networks: Trained | Weights, **scalers: Any) -> None:
+        if not isinstance(networks, Weights):
+            arrays = {name: copied(value) for name, value in networks.state_dict().items()}
+            networks = Weights(arrays, networks.activation)
         self.networks = networks
-        inputs, outputs = networks.sizes[0], networks.sizes[-1]
-        neutral = {
-            "input_mean": (inputs, 0.0),
-            "input_scale": (inputs, 1.0),
-            "input_limit": (inputs, torch.inf),
-            "output_mean": (outputs, 0.0),
-            "output_scale": (outputs, 1.0),
-            "output_low": (outputs, -torch.inf),
-            "output_high": (outputs, torch.inf),
-        }
-        for name, (size, default) in neutral.items():
-            value = torch.as_tensor(scalers.pop(name, default), dtype=torch.float64)
-            self.register_buffer(name, value.cpu().expand(size).clone())
-        if scalers:
-            raise TypeError(f"Unknown scalers: {', '.join(scalers)}")
+        if unknown := scalers.keys() - SCALERS.keys():
+            raise TypeError(f"Unknown scalers: {', '.join(unknown)}")
+        for name, value in (SCALERS | scalers).items():
+            size = networks.sizes[0 if name.startswith("input") else -1]
+            setattr(self, name, np.broadcast_to(copied(value, np.float64), size).copy())
 
-    def forward(self, windows: Tensor) -> Tensor:
-        """(B, H, D) float64 -> (B, A) actions, or (B, classes) logits."""
-        scaled = (history_features(windows) - self.input_mean) / self.input_scale
-        outputs = self.networks(scaled.clamp(-self.input_limit, self.input_limit).float()).mean(0)
-        actions = outputs.double() * self.output_scale + self.output_mean
-        return actions.clamp(self.output_low, self.output_high)
+    def __call__[Array: Any](self, windows: Array) -> Array:
+        """(B, H, D) float64 -> (B, A) actions, or (B, labels) logits, as an array or a tensor."""
+        xp, networks = _library(windows), self.networks
+        own = xp.asarray
+        scaled = (history_features(windows) - own(self.input_mean)) / own(self.input_scale)
+        limit = own(self.input_limit)
+        hidden = inputs = _cast(xp.minimum(xp.maximum(scaled, -limit), limit), xp.float32)
+        for weight, bias in networks.layers[:-1]:
+            hidden = _activate(xp, networks.activation, hidden @ own(weight) + own(bias))
+        weight, bias = networks.layers[-1]
+        outputs = hidden @ own(weight) + own(bias)
+        if networks.shortcut is not None:
+            outputs = outputs + inputs @ own(networks.shortcut)
+        mean = _cast(outputs.sum(0), xp.float64) / len(weight)
+        actions = mean * own(self.output_scale) + own(self.output_mean)
+        return xp.minimum(xp.maximum(actions, own(self.output_low)), own(self.output_high))
+
+
+def _cast(values: Any, dtype: Any) -> Any:
+    return values.astype(dtype) if isinstance(values, np.ndarray) else values.to(dtype)
+
+
+def copied(values: Any, dtype: type = np.float32) -> np.ndarray:
+    """A new array with the numbers of an array, a list, or a tensor on any device."""
+    if hasattr(values, "detach"):
+        values = values.numpy(force=True)
+    return np.array(values, dtype, order="C")

@@ -1,13 +1,13 @@
-"""The network behind every policy and every helper model."""
+"""The trainable network behind every policy and every helper model."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-Activation = Literal["silu", "relu", "tanh"]
+from confoundry.policy.graph import Activation
+
 ACTIVATIONS = {"silu": nn.functional.silu, "relu": torch.relu, "tanh": torch.tanh}
 
 
@@ -16,6 +16,13 @@ class Networks(nn.Module):
 
     With `shortcut`, a linear map from the input is added to the output, so that a linear rule is
     exact and extrapolates.
+
+    Args:
+        sizes: the width of the input, then of each layer.
+        members: how many perceptrons there are.
+        activation: what follows each layer but the last.
+        shortcut: whether to add the linear map.
+        generator: draws the first weights.
     """
 
     def __init__(
@@ -27,7 +34,8 @@ class Networks(nn.Module):
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
-        self.sizes, self.members, self.activation = list(sizes), members, activation
+        self.sizes, self.members = list(sizes), members
+        self.activation: Activation = activation
         self._layers = []
         for index, (inputs, outputs) in enumerate(pairwise(sizes)):
             gain = 0.1 if index == len(sizes) - 2 else 1.0

@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from confoundry.data.demonstrations import label_array
 from confoundry.files import writing
 from confoundry.policy.policy import Policy
 
@@ -23,7 +24,7 @@ class _Exported(nn.Module):
         labels = policy.spec.action_labels
         self.choices: Tensor | None = None
         if labels is not None:
-            whole = all(isinstance(label, int) for label in labels)
+            whole = label_array(labels).dtype.kind == "i"
             self.choices = torch.tensor(labels) if whole else torch.arange(len(labels))
 
     def forward(self, observations: Tensor) -> Tensor | tuple[Tensor, Tensor]:
@@ -36,7 +37,8 @@ def export_onnx(policy: Policy, path: str | Path, overwrite: bool = False) -> No
 
     The input `observations` is (batch, history, D) float64, oldest first. The output `actions` is
     (batch, A) float64. For discrete actions it is (batch,) int64, beside `logits`: the action
-    itself, or its index in `action_labels` if the labels are text.
+    itself, or its index in `action_labels` if the labels are text. Several discrete columns of
+    numbers give (batch, A).
     """
     spec = policy.spec
     # The exporter would take a batch of one for a constant.

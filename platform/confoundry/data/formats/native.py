@@ -11,9 +11,12 @@ from confoundry.data.demonstrations import EPISODE_ARRAYS, STEP_ARRAYS, Demonstr
 from confoundry.errors import ConfoundryError
 
 DESCRIPTION_KEY = "confoundry"
-VERSION = 1
+VERSION = 2
 _ARRAYS = sorted({*STEP_ARRAYS, *EPISODE_ARRAYS, "action_bounds"} - {"table_rows"})
-_DESCRIBED = ("observation_names", "action_names", "action_labels", "episode_column", "step_column")
+_DESCRIBED = (
+    *("observation_names", "action_names", "action_labels", "episode_column", "step_column"),
+    *("categories", "file_order"),  # Since version 2.
+)
 
 
 def write_native(demos: Demonstrations, path: Path) -> None:
@@ -30,13 +33,13 @@ def write_native(demos: Demonstrations, path: Path) -> None:
 
 def read_native(source: str, arrays: Mapping[str, np.ndarray]) -> Demonstrations:
     description = json.loads(str(arrays[DESCRIPTION_KEY]))
-    if description["version"] != VERSION:
+    if description["version"] > VERSION:
         raise ConfoundryError(
             f"{source} is in version {description['version']} of the format, and this release "
-            f"reads version {VERSION}. Upgrade Confoundry."
+            f"reads up to version {VERSION}. Upgrade Confoundry."
         )
     fields: dict[str, Any] = {name: arrays[name] for name in _ARRAYS if name in arrays}
-    for name in _DESCRIBED:
+    for name in description.keys() & _DESCRIBED:
         value = description[name]
         fields[name] = tuple(value) if isinstance(value, list) else value
     return Demonstrations(**fields, source=source)

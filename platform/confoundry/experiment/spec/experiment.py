@@ -37,6 +37,8 @@ class Demos(Options):
     """A table's action columns."""
     discrete: bool | None = None
     """Whether the actions are classes; by default the reader decides."""
+    action_shift: int | None = None
+    """1 if each row of the log holds the action of the step before, -1 if of the step after."""
     policy: str | None = None
     """A saved policy to record instead of the expert, relative to the experiment file."""
 
