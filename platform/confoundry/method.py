@@ -9,9 +9,8 @@ from confoundry.options import Options
 
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
+    from confoundry.envs.actors import Playable
     from confoundry.envs.environment import Environment
-    from confoundry.envs.rollout import Actor
-    from confoundry.policy.policy import Policy
 
 Log = Callable[[int, Mapping[str, float]], None]
 """Takes a step and the learning curves' values at it. Steps must rise."""
@@ -53,7 +52,7 @@ class Learned:
         checkpoint: the final state, to go on from if the `extendable` option is raised.
     """
 
-    policy: Policy | Actor | None
+    policy: Playable | None
     metrics: Mapping[str, float | str] = field(default_factory=dict)
     files: Mapping[str, bytes] = field(default_factory=dict)
     cpu_seconds: float | None = None

@@ -4,7 +4,9 @@ import pytest
 
 import confoundry
 from confoundry import ConfoundryError, Environment, Policy
+from confoundry.envs import rollout
 from confoundry.envs.rollout import roll_out, zero_actor
+from confoundry.envs.scoring import evaluate_episodes
 from confoundry.policy.storage import PolicySpec
 
 
@@ -76,3 +78,101 @@ def test_an_unknown_environment_gets_a_suggestion():
         confoundry.get_environment("Tickets")
     with pytest.raises(ConfoundryError, match="Pendulum"):
         confoundry.get_environment("Pendulm-v1").check()
+
+
+class Scripted(gym.Env):
+    """Lasts `lengths[seed % len]` steps, and pays `reward` at its third."""
+
+    observation_space = gym.spaces.Box(-9, 9, (1,))
+    action_space = gym.spaces.Discrete(2)
+    steps_taken = 0
+
+    def __init__(self, lengths, reward):
+        self.lengths, self.reward = lengths, reward
+
+    def reset(self, *, seed=None, options=None):
+        self.length, self.time = self.lengths[(seed or 0) % len(self.lengths)], 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        Scripted.steps_taken += 1
+        self.time += 1
+        info = {"time": self.time, "who": "me", "path": np.zeros(2), "nested": {"a": 1}}
+        if self.length == 4:
+            info["odd"] = True
+        reward = self.reward if self.time == 3 else float(action)
+        return np.float32([0]), reward, self.time == self.length, False, info
+
+
+class Scripts(Environment):
+    lengths: list[int]
+    reward: str = "0"
+
+    def make(self, render_mode=None):
+        return Scripted(self.lengths, float(self.reward))
+
+
+@pytest.mark.parametrize("reward", ["nan", "inf", "-inf"])
+def test_a_reward_that_is_not_finite_is_never_averaged(reward):
+    with pytest.raises(ConfoundryError, match=f"step 2 of evaluation episode .* was {reward}"):
+        confoundry.evaluate(zero_actor, Scripts(lengths=[2, 4], reward=reward), 2)
+
+
+def test_nor_is_such_an_action():
+    with pytest.raises(ConfoundryError, match="an action was nan"):
+        confoundry.evaluate(lambda rows: rows * np.nan, Countdowns(), 2)
+
+
+@pytest.fixture
+def short_limits(monkeypatch):
+    monkeypatch.setattr(rollout, "USUAL_EPISODE_STEPS", 10)
+    monkeypatch.setattr(rollout, "MAX_EPISODE_STEPS", 500)
+    Scripted.steps_taken = 0
+
+
+@pytest.mark.parametrize("lengths", [[0], [2, 30, 0]])
+def test_an_endless_episode_is_found_on_one_copy(lengths, short_limits):
+    with pytest.raises(ConfoundryError, match=r"did not end in 500 steps.*max_episode_steps"):
+        roll_out(Scripts(lengths=lengths), zero_actor, 50, 0)
+    assert Scripted.steps_taken < 50 * 500 / 5
+
+
+def test_long_episodes_are_played_whole(short_limits):
+    played = roll_out(Scripts(lengths=[3, 30, 500]), zero_actor, 4, 0)
+    assert played.lengths.tolist() == [3, 30, 500, 3]
+
+
+def test_a_stated_limit_outranks_ours(short_limits):
+    environment = confoundry.get_environment("Pendulum-v1", max_episode_steps=600)
+    assert roll_out(environment, zero_actor, 1, 0).lengths.tolist() == [600]
+
+
+def test_each_episode_has_the_scalars_of_its_last_info():
+    scores, table = evaluate_episodes(lambda rows: [1] * len(rows), Scripts(lengths=[2, 4]), 2, 0)
+    rows = sorted(zip(*(table[name] for name in table if name != "episode"), strict=True))
+    assert list(table) == ["episode", "return", "length", "time", "who", "odd"]
+    assert rows == [(2, 2, 2, "me", None), (3, 4, 4, "me", True)]
+    assert scores == {"return": 2.5}
+
+
+@pytest.mark.parametrize("inputs", [1, 2])
+def test_a_scikit_learn_model_scores_as_the_equal_policy(inputs):
+    from sklearn.linear_model import LinearRegression
+
+    model = LinearRegression().fit(np.eye(3, inputs), [0.25] * 3)
+    expected = confoundry.evaluate(constant_policy(inputs, 0.25), Countdowns(), 3)
+    for policy in (model, model.predict, lambda rows: np.full((len(rows), 1), 0.25)):
+        assert confoundry.evaluate(policy, Countdowns(), 3) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("policy", "environment", "message"),
+    [
+        (lambda one: -one[0], "Pendulum-v1", "one observation at a time"),
+        (lambda rows: rows[:, 0] + 0.5, "CartPole-v1", r"actions are Discrete\(2\)"),
+        ("my-policy", "CartPole-v1", "load_policy"),
+    ],
+)
+def test_a_function_that_does_not_fit_is_explained(policy, environment, message):
+    with pytest.raises(ConfoundryError, match=message):
+        confoundry.evaluate(policy, environment, episodes=3)

@@ -40,8 +40,9 @@ def evaluate(
 
     if video is not None:
         prepare_video(video, force)
+    from confoundry.envs.actors import as_actor
     from confoundry.envs.catalog import get_environment
-    from confoundry.envs.scoring import as_actor, evaluate
+    from confoundry.envs.scoring import evaluate
     from confoundry.policy.policy import load_policy
 
     environment = get_environment(env, **parse_settings(settings, "env."))
@@ -70,9 +71,9 @@ def demos(
 ) -> None:
     """Record an environment's expert, without the hidden context."""
     from confoundry.data.save import save_demonstrations
+    from confoundry.envs.actors import as_actor
     from confoundry.envs.catalog import get_environment
     from confoundry.envs.rollout import record_demonstrations
-    from confoundry.envs.scoring import as_actor
 
     environment = get_environment(env, **parse_settings(settings, "env."))
     environment.check()

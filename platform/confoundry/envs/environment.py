@@ -20,7 +20,9 @@ class Environment(Options):
     - a method `expert_action()`, the expert's noise-free action in the current state
       (then set `has_expert`);
     - `info["applied_action"]` from `step`, where noise changes the action: it is what a log holds;
-    - `info["success"]` on an episode's last step.
+    - `info["success"]` on an episode's last step, whose other scalars go to episodes.csv.
+
+    An episode counts as endless at 100,000 steps, or at the option `max_episode_steps` if any.
     """
 
     has_expert: ClassVar[bool] = False

@@ -9,9 +9,10 @@ from functools import lru_cache
 import numpy as np
 
 from confoundry.data.demonstrations import Demonstrations
+from confoundry.envs.actors import as_actor
 from confoundry.envs.environment import Environment
 from confoundry.envs.rollout import record_demonstrations
-from confoundry.envs.scoring import as_actor, evaluate
+from confoundry.envs.scoring import evaluate
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.events import Update, failure
 from confoundry.experiment.spec.trial import Trial
