@@ -1,5 +1,8 @@
+import json
+import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import mlflow.pyfunc
@@ -8,7 +11,7 @@ import pandas as pd
 import pytest
 
 from confoundry import ConfoundryError, load_policy
-from confoundry.experiment.tracking.mlflow_model import export_mlflow
+from confoundry.experiment.tracking.mlflow_export import LIBRARIES, export_mlflow
 
 POLICY = Path(__file__).parents[1] / "policy" / "fixtures" / "version-1"
 OBSERVATIONS = np.random.default_rng(0).normal([10, 20], 1, size=(8, 2))
@@ -45,17 +48,49 @@ def test_arrays_are_an_episode_or_windows(model):
 
 
 def test_mismatched_input_is_refused(model):
-    with pytest.raises(ConfoundryError, match="no column 'gap'"):
+    with pytest.raises(ValueError, match="no column 'gap'"):
         model.predict(pd.DataFrame({"speed": [1.0]}))
-    with pytest.raises(ConfoundryError, match=r"shape \(2, 3\)"):
+    with pytest.raises(ValueError, match=r"shape \(2, 3\)"):
         model.predict(np.zeros((2, 3)))
 
 
-def test_the_extra_files_are_text_and_need_neither_torch_nor_mlflow():
-    script = (
-        "import pathlib, sys; from confoundry.experiment.tracking.mlflow_model import model_files;"
-        "paths = pathlib.Path(sys.argv[1]).iterdir();"
-        "files = model_files({path.name: path.read_bytes() for path in paths});"
-        "print(all(map(bytes.isascii, files.values())), {'torch', 'mlflow'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script, POLICY]).strip() == b"True set()"
+def test_it_predicts_with_its_own_requirements_alone(tmp_path):
+    export_mlflow(load_policy(POLICY), tmp_path / "model")
+    listed = (tmp_path / "model" / "requirements.txt").read_text()
+    assert re.findall(r"(.+)==[\d.]+", listed) == list(LIBRARIES)
+    others = {"confoundry", "ray", "torch", "gymnasium", "duckdb", "h5py", "minari", "ruamel"}
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys({others - set(LIBRARIES)}))
+import mlflow.pyfunc, pandas
+log = pandas.DataFrame({OBSERVATIONS.tolist()}, columns=["speed", "gap"]).assign(episode=0)
+print(mlflow.pyfunc.load_model("model").predict(log).to_json(orient="values"))
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    np.testing.assert_allclose(json.loads(printed), acted(OBSERVATIONS), rtol=1e-5)
+    with zipfile.ZipFile(tmp_path / "model" / "code.zip") as code:
+        assert {Path(name).suffix for name in code.namelist()} == {".py"}
+
+
+def test_the_signature_names_the_actions(model):
+    assert model.metadata.get_output_schema().to_dict() == [
+        {"name": "throttle", "type": "double", "required": True}
+    ]
+
+
+def test_forcing_replaces_the_model_and_nothing_else(tmp_path):
+    export_mlflow(load_policy(POLICY), tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(ConfoundryError, match="already holds an MLflow model"):
+        export_mlflow(load_policy(POLICY), tmp_path)
+    other = load_policy(POLICY.parents[2] / "released" / "policies" / "bc")
+    export_mlflow(other, tmp_path, overwrite=True)
+    assert load_policy(tmp_path).files() == other.files()
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_forcing_spares_another_librarys_model(tmp_path):
+    (tmp_path / "MLmodel").write_text("flavors: {sklearn: {}}")
+    with pytest.raises(ConfoundryError, match="holds something else"):
+        export_mlflow(load_policy(POLICY), tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["MLmodel"]

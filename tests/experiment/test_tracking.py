@@ -64,6 +64,17 @@ def test_a_name_that_mlflow_would_refuse_is_still_logged(begun):
     assert (data.metrics, data.tags["chosen"]) == ({"loss ___": 3.0}, "bc")
 
 
+def test_a_deleted_experiment_stays_deleted_and_tracking_goes_on(begun):
+    folder, trial = begun
+    folder.record(trial, finished(score=0.5))
+    client = mlflow_client(folder.path)
+    client.delete_experiment(Tracker(folder, None).experiment_id)
+    for _ in range(2):
+        Tracker(folder, None).sync(trial)
+    assert mlflow_runs(folder.path, "own (2)")[trial].data.metrics == {"score": 0.5}
+    assert client.get_experiment_by_name("own").lifecycle_stage == "deleted"
+
+
 def test_moving_the_folder_mends_our_rows_and_no_others(begun, tmp_path):
     folder, trial = begun
     folder.record(trial, finished())

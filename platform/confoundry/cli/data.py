@@ -86,7 +86,7 @@ def export(
     """Export a policy to ONNX, or as an MLflow model."""
     if onnx is None and mlflow is None:
         raise typer.BadParameter("Pass --onnx FILE, --mlflow DIR or both.")
-    from confoundry.experiment.tracking.mlflow_model import export_mlflow
+    from confoundry.experiment.tracking.mlflow_export import export_mlflow
     from confoundry.files import check_not_input
     from confoundry.policy.onnx_export import export_onnx
     from confoundry.policy.policy import load_policy

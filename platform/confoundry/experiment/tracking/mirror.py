@@ -109,6 +109,7 @@ class _Follower:
                 self.finished.wait(SECONDS_BEFORE_RETRY)
 
     def sync_all(self) -> None:
+        self.tracker = None  # The experiment may have been deleted meanwhile.
         tracker = self.connect()
         for trial_id in {**tracker.trials, **tracker.runs}:
             tracker.sync(trial_id)

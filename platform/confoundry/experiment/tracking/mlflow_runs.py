@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
 
 from confoundry.experiment.store.folder import ResultsFolder, curve_values, flatten
+from confoundry.experiment.tracking.mlflow_export import model_files
 from confoundry.experiment.tracking.mlflow_store import FOLDER_TAG, artifact_root, open_store
 
 TRIAL_TAG, ERROR_TAG = "confoundry.trial", "error"
@@ -39,14 +40,20 @@ class Tracker:
         self.folder = folder
         self.trials = {trial["id"]: trial for trial in manifest["trials"]}
         self.client = MlflowClient(server or open_store(folder.path, manifest["uid"]))
-        name, ours = manifest["experiment"]["name"], {FOLDER_TAG: manifest["uid"]}
-        if existing := self.client.get_experiment_by_name(name):
-            self.experiment_id = existing.experiment_id
-        else:
-            artifacts = None if server else artifact_root(folder.path)
-            self.experiment_id = self.client.create_experiment(name, artifacts, KIND_TAG | ours)
-        self.tags, self.provenance = ours, manifest.get("provenance", {})
+        self.tags, self.provenance = {FOLDER_TAG: manifest["uid"]}, manifest.get("provenance", {})
+        artifacts = None if server else artifact_root(folder.path)
+        self.experiment_id = self._experiment(manifest["experiment"]["name"], artifacts)
         self.runs = self._find_runs()
+
+    def _experiment(self, wanted: str, artifacts: str | None) -> str:
+        """A deleted experiment keeps its name and takes no runs, so "NAME (2)" follows it."""
+        name, number = wanted, 1
+        while existing := self.client.get_experiment_by_name(name):
+            if existing.lifecycle_stage == "active":
+                return existing.experiment_id
+            number += 1
+            name = f"{wanted} ({number})"
+        return self.client.create_experiment(name, artifacts, KIND_TAG | self.tags)
 
     def _find_runs(self) -> dict[str, _Run]:
         runs, token = {}, None
@@ -128,8 +135,6 @@ class Tracker:
             return
         policy = {n.removeprefix("policy/"): c for n, c in files.items() if n.startswith("policy/")}
         if policy:
-            from confoundry.experiment.tracking.mlflow_model import model_files
-
             files |= {f"policy/{name}": content for name, content in model_files(policy).items()}
         with tempfile.TemporaryDirectory() as staging:
             for name, content in files.items():

@@ -1,5 +1,6 @@
 """A folder's own MLflow store: one SQLite file, with its artifacts beside it."""
 
+import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -10,7 +11,11 @@ from confoundry.files import replacing
 DATABASE = "mlflow.db"
 ARTIFACTS = "mlartifacts"
 FOLDER_TAG = "confoundry.folder"
-MLFLOW_VARIABLES = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_LOGGING_LEVEL": "ERROR"}
+MLFLOW_VARIABLES = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_UV_AUTO_DETECT": "false",  # It would put the current folder's uv.lock in each model.
+}
 
 _OUR_RUNS = "SELECT run_uuid FROM tags WHERE key = :tag AND value = :uid"
 _MEND_RUNS = f"""
@@ -25,7 +30,14 @@ _MEND_EXPERIMENTS = f"""
         SELECT experiment_id FROM experiment_tags WHERE key = :tag AND value = :uid)"""
 
 
+def configure_mlflow() -> None:
+    """Set the switches that the user has not. Call it before MLflow is imported."""
+    for name, value in MLFLOW_VARIABLES.items():
+        os.environ.setdefault(name, value)
+
+
 def artifact_root(folder: Path) -> str:
+    """The URI under which a folder's own store keeps its runs' files."""
     return (folder.resolve() / ARTIFACTS).as_uri()
 
 

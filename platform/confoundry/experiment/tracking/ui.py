@@ -12,8 +12,8 @@ from confoundry.experiment.store.folder import MANIFEST, ResultsFolder
 from confoundry.experiment.tracking.mirror import Mirror
 from confoundry.experiment.tracking.mlflow_store import (
     DATABASE,
-    MLFLOW_VARIABLES,
     artifact_root,
+    configure_mlflow,
     latest_experiment,
     open_store,
 )
@@ -49,8 +49,7 @@ def check_port(port: int, option: str = "--port") -> None:
 
 def server_command(path: Path, port: int) -> tuple[list[str], dict[str, str]]:
     """The command and its environment. It has no authentication, so it stays on loopback."""
-    for name, value in MLFLOW_VARIABLES.items():
-        os.environ.setdefault(name, value)
+    configure_mlflow()
     folder = ResultsFolder(path)
     store = open_store(path, folder.manifest()["uid"] if folder.exists() else None)
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
