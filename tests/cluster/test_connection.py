@@ -42,7 +42,7 @@ def test_rays_client_adds_no_token_of_its_own(monkeypatch):
         with pytest.raises(ConfoundryError, match="no token"), connect(None, address):
             pass
         server.shutdown()
-    assert received == [None]
+    assert received == [""]
 
 
 @pytest.mark.parametrize(

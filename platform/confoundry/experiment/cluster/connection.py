@@ -7,7 +7,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 from confoundry.errors import ConfoundryError
@@ -31,7 +30,10 @@ class Connection:
 
 @contextmanager
 def connect(cluster_file: Path | None, address: str | None) -> Iterator[Connection]:
-    """Ray's errors within the block become ours."""
+    """Reach the head of a `ray up` file over SSH, or the dashboard at a URL; give one of them.
+
+    Ray's errors within the block become `ConfoundryError`.
+    """
     if (cluster_file is None) == (address is None):
         raise ConfoundryError(
             "Name the cluster once: --cluster cluster.yaml, or --address http://HOST:8265."
@@ -57,9 +59,8 @@ def connect(cluster_file: Path | None, address: str | None) -> Iterator[Connecti
         stack.enter_context(environment_variables(overrides))
         where = cluster_file or address
         try:
-            # Left to itself, Ray sends its default token to any address, and fails without one.
-            with mock.patch(f"{SDK}.get_auth_headers_if_auth_enabled", return_value={}):
-                client = JobSubmissionClient(address, headers=headers)
+            # Given no such header, Ray sends its default token to any address.
+            client = JobSubmissionClient(address, headers={"Authorization": ""} | headers)
             yield Connection(client, address.rstrip("/"), headers)
         except AuthenticationError:
             raise ConfoundryError(

@@ -30,10 +30,12 @@ SECONDS_TO_STOP = 60
 
 
 def home() -> Path:
+    """Where the head keeps what must outlive a job."""
     return Path.home() / "confoundry"
 
 
 def results_path(folder: str) -> Path:
+    """The head's results folder of that name."""
     return home() / "results" / Path(folder).name
 
 
@@ -89,8 +91,8 @@ def offer(name: str) -> None:
         return
     import ray
 
-    ray.init(logging_level="CRITICAL", log_to_driver=False)
-    logs = Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+    session = ray.init(logging_level="CRITICAL", log_to_driver=False)
+    logs = Path(session.address_info["session_dir"], "logs")
     archive = logs / f"confoundry-{secrets.token_hex(8)}.zip"
     try:
         with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:

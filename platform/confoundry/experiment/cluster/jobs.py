@@ -34,6 +34,7 @@ class Job:
 
     @classmethod
     def from_details(cls, details: Any) -> Job:
+        """From Ray's `JobDetails`."""
         return cls(
             details.submission_id,
             (details.metadata or {}).get(FOLDER_KEY, ""),
@@ -46,7 +47,10 @@ class Job:
 
 
 def submit(cluster: Connection, bundle: Path, folder: str, commit: str, storage: str | None) -> str:
-    """Returns the job's id."""
+    """Start the experiment in `bundle`, and return the job's id.
+
+    Its results go to the head's `folder`, and to `storage` if given, with `commit` recorded.
+    """
     options = [f"--folder={folder}", *([f"--storage={storage}"] if storage else [])]
     variables = {COMMIT_VARIABLE: commit, "RAY_JOB_STOP_WAIT_TIME_S": str(SECONDS_TO_STOP)}
     return cluster.client.submit_job(
@@ -63,6 +67,7 @@ def python_command(module: str, *arguments: str) -> str:
 
 
 def job_id(name: str) -> str:
+    """A new id that starts with the letters and digits of `name`."""
     return f"{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-') or 'job'}-{secrets.token_hex(3)}"
 
 
@@ -99,11 +104,13 @@ def follow(cluster: Connection, job: str, show: Callable[[str], None]) -> Job:
 
 
 def stop(cluster: Connection, job: str) -> Job:
+    """Ask the job to stop, and wait until it has."""
     cluster.client.stop_job(job)
     return wait_for_end(cluster, job)
 
 
 def wait_for_end(cluster: Connection, job: str) -> Job:
+    """The job, once it has succeeded, failed or been stopped."""
     while not (details := cluster.client.get_job_info(job)).status.is_terminal():
         time.sleep(0.5)
     return Job.from_details(details)

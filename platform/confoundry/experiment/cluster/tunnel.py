@@ -20,6 +20,7 @@ READY = "confoundry-tunnel-ready"
 
 
 def free_port() -> int:
+    """A loopback port on which nothing listens now."""
     with socket.create_server((HOST, 0)) as server:
         return server.getsockname()[1]
 
@@ -48,6 +49,7 @@ def tunnel(cluster_file: Path, ports: Mapping[int, int]) -> Iterator[subprocess.
 
 
 def ssh_arguments(cluster_file: Path) -> list[str]:
+    """ssh's options and destination for the head of a `ray up` file."""
     config = read_document(cluster_file).values
     provider, auth = config.get("provider"), config.get("auth")
     if not (isinstance(provider, dict) and isinstance(auth, dict) and "ssh_user" in auth):

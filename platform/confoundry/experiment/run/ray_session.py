@@ -9,12 +9,11 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import psutil
 
 from confoundry.errors import ConfoundryError
+from confoundry.experiment.run.ray_internals import start_ray
 
 # One thread a trial: the networks are small, and results must not depend on the core count.
 WORKER_VARIABLES = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -26,14 +25,12 @@ LOCAL_VARIABLES = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",
 }
-# `ray.init` has no switch for these processes, which a private Ray never uses. The first starts
-# even without a dashboard, and asks cloud metadata addresses where it runs.
-UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
 QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
 @contextmanager
 def environment_variables(values: Mapping[str, str]) -> Iterator[None]:
+    """Set `values` in the environment for the length of the block."""
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
@@ -47,6 +44,7 @@ def environment_variables(values: Mapping[str, str]) -> Iterator[None]:
 
 
 def cluster_address() -> str | None:
+    """`RAY_ADDRESS`, or None when the run is to start a Ray of its own."""
     address = os.environ.get("RAY_ADDRESS")
     return None if address in ("", "local") else address
 
@@ -102,13 +100,11 @@ def _start(cpus: int | None, variables: dict[str, str], cleanup: ExitStack) -> N
     for name, value in (LOCAL_VARIABLES | {"RAY_AUTH_TOKEN": secrets.token_hex()}).items():
         os.environ.setdefault(name, value)
     import ray
-    from ray._private.node import Node
 
     others = set(psutil.Process().children(recursive=True))
     cleanup.callback(ray.shutdown)
-    skipped: dict[str, Any] = dict.fromkeys(UNUSED_SERVICES, lambda *_, **__: None)
-    with environment_variables(variables), mock.patch.multiple(Node, **skipped):
-        ray.init("local", num_cpus=cpus, include_dashboard=False, **QUIET)
+    with environment_variables(variables):
+        start_ray(num_cpus=cpus, **QUIET)
     _kill_if_we_die(set(psutil.Process().children(recursive=True)) - others, cleanup)
 
 

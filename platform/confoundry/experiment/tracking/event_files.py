@@ -3,7 +3,8 @@
 import time
 from pathlib import Path
 
-# Not Tune's own logger: it loads torch into the driver, and its thread hangs on a full disk.
+# TensorBoard's records, without a writer's thread. The writers of torch and tensorboardX load torch
+# into the driver (1.5 s a run), and TensorBoard's own prints a traceback when the disk is full.
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter

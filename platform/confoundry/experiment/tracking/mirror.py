@@ -84,6 +84,7 @@ class _Follower:
         self.tracker: Tracker | None = None
 
     def listen(self) -> None:
+        """Note each trial that the driver names, until the driver ends."""
         for line in sys.stdin:
             trial_id, state = line.split()
             self.changed[trial_id] = state == "running"

@@ -40,6 +40,7 @@ def find_folder(given: Path | None) -> Path:
 
 
 def check_port(port: int, option: str = "--port") -> None:
+    """Refuse a port that is taken, naming the `option` that changes it."""
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
