@@ -1,5 +1,7 @@
 # A Ray cluster on AWS, of up to 50 CPUs. From this folder:
 #
+#   aws cloudformation deploy --stack-name confoundry --template-file cluster/aws-role.yaml \
+#     --capabilities CAPABILITY_NAMED_IAM --region us-west-2        # once for an account
 #   ray up cluster.yaml
 #   confoundry submit experiments/quickstart.yaml --cluster cluster.yaml
 #   ray down cluster.yaml
@@ -18,13 +20,11 @@ auth:
 
 # Ray's default machine image is too old for torch, so the nodes run in Ray's container.
 docker:
-  image: rayproject/ray:2.61.0-py311-cpu
+  image: rayproject/ray:2.61.0-py314-cpu
   container_name: confoundry
   run_options:
     - --ulimit nofile=65536:65536
     - --volume /home/ubuntu/confoundry:/home/ray/confoundry # Results outlive the container.
-initialization_commands:
-  - mkdir -p ~/confoundry
 
 max_workers: 3
 upscaling_speed: 3
@@ -35,6 +35,8 @@ available_node_types:
     resources: {CPU: 2} # Of 4. The others are for the driver, MLflow and Ray itself.
     node_config:
       InstanceType: m7a.xlarge
+      # From cluster/aws-role.yaml. Without it, Ray gives the head full access to EC2 and S3.
+      IamInstanceProfile: {Name: confoundry-head}
       BlockDeviceMappings: &disk
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 256, VolumeType: gp3, Encrypted: true}
@@ -47,25 +49,41 @@ available_node_types:
       BlockDeviceMappings: *disk
       # A lost worker costs only the work since its last checkpoint, so spot machines will do:
       # InstanceMarketOptions: {MarketType: spot}
+  gpu:
+    # Off. To use it, raise max_workers, and name an image with Docker and NVIDIA's driver 580 or
+    # later, such as the region's "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu 24.04)".
+    min_workers: 0
+    max_workers: 0
+    resources: {CPU: 16, GPU: 1}
+    docker: {worker_run_options: [--gpus all]}
+    node_config:
+      InstanceType: g6.4xlarge
+      # ImageId: ami-...
+      BlockDeviceMappings: *disk
 
 file_mounts:
-  ~/confoundry-source/pyproject.toml: pyproject.toml
-  ~/confoundry-source/constraints.txt: constraints.txt
-  ~/confoundry-source/README.md: README.md
-  ~/confoundry-source/platform: platform
-  ~/confoundry-source/experiments: experiments
+  /upload/pyproject.toml: pyproject.toml
+  /upload/constraints.txt: constraints.txt
+  /upload/README.md: README.md
+  /upload/cluster: cluster
+  /upload/platform: platform
+  /upload/experiments: experiments
 rsync_exclude: ["**/__pycache__"]
+# A file mounted singly goes stale in the container, so the machine copies all into the volume.
+initialization_commands:
+  - mkdir -p ~/confoundry && rsync -a --delete /tmp/ray_tmp_mount/*/upload/ ~/confoundry/source/
 
 setup_commands:
-  - cd ~/confoundry-source && python -m pip install --quiet -c constraints.txt '.[assistive-gym,recsim]'
-  - cd ~/confoundry-source && python -m pip install --quiet -c constraints.txt --no-deps recsim
+  # Add `assistive-gym` after the script's name for that simulator. pybullet is then compiled.
+  - sh ~/confoundry/source/cluster/install.sh
 head_setup_commands: []
 
 # MLflow has no authentication. It and the dashboard listen on loopback, for `confoundry ui`.
+# Given a report's address, Ray writes there once even with its usage statistics off.
 head_start_ray_commands:
   - ray stop
   - >-
-    MLFLOW_TRACKING_URI=http://127.0.0.1:5000
+    RAY_USAGE_STATS_REPORT_URL= MLFLOW_TRACKING_URI=http://127.0.0.1:5000
     ray start --head --port=6379 --dashboard-host=127.0.0.1 --metrics-export-port=8080
     --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
   - python -m confoundry.experiment.cluster.head start-mlflow

@@ -24,6 +24,9 @@ spec:
           containers:
             - name: ray-head
               image: YOUR_REGISTRY/confoundry
+              env:
+                # Ray writes there once even with its usage statistics off.
+                - {name: RAY_USAGE_STATS_REPORT_URL, value: ""}
               envFrom:
                 - secretRef: {name: confoundry-s3} # AWS_ACCESS_KEY_ID and the like.
               resources:
