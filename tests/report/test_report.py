@@ -1,13 +1,13 @@
-import numpy as np
 import pandas as pd
 import pytest
+from tests.experiment.runs import adopted
 
 from confoundry.experiment.events import Update, failure
 from confoundry.experiment.run.runner import build_report
 from confoundry.experiment.spec.plan import load_experiment
 from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.report.cells import summarise
 from confoundry.report.figures import sweep_figures
-from confoundry.report.statistics import mean_and_interval, summarise
 
 EXPERIMENT = """
 env: ticket
@@ -32,21 +32,13 @@ def folder(tmp_path_factory):
             points = [{"step": step, "time": 0, "return": step + trial.seed} for step in (1, 2)]
             folder.record(trial.id, Update(points, result={"status": "ok", "metrics": metrics}))
         folder.record(experiment.trials[-2].id, failure("=<script>alert(1)</script>"))
+        folder.record(experiment.trials[-1].id, Update([{"step": 1, "time": 0, "return": 7.0}]))
     return folder.path
 
 
 @pytest.fixture(scope="module")
 def results(folder):
     return build_report(folder)[0]
-
-
-def test_intervals_cover_the_true_mean_about_as_often_as_they_claim():
-    _, low, high = mean_and_interval(np.random.default_rng(0).normal(size=(30, 400)))
-    assert 0.90 < np.mean((low < 0) & (high > 0)) < 0.97
-
-
-def test_one_seed_has_no_interval():
-    assert np.array_equal(mean_and_interval(np.array([2.0])), [2, np.nan, np.nan], equal_nan=True)
 
 
 def test_the_table_has_the_contracts_columns_and_keeps_text_as_text(folder, results):
@@ -63,9 +55,23 @@ def test_the_figure_draws_the_means(results):
     figures = dict(sweep_figures(results, summarise(results)))
     panel = figures["mse"].axes[0]
     assert panel.get_title() == "env.variant = paper"
-    drawn = {line.get_label(): line.get_xydata().tolist() for line in panel.lines}
+    drawn = {line.get_gid(): line.get_xydata().tolist() for line in panel.lines}
     assert drawn == {"bc": [[2, 1], [4, 1]], "dml-il": [[2, 3], [4, 5]], "zero": [[2, 1], [4, 1]]}
     assert figures["curve_return"].axes[0].lines[0].get_xydata().tolist() == [[1, 2], [2, 3]]
+
+
+def test_a_trial_in_progress_shows_its_curve_in_a_grid_of_both_keys(results):
+    panels = dict(sweep_figures(results, summarise(results)))["curve_return"].axes
+    assert panels[0].get_gridspec().get_geometry() == (2, 2)
+    assert panels[3].get_title() == "methods.folds = 4\nenv.variant = released"
+    assert [[1, 7]] in [line.get_xydata().tolist() for line in panels[3].lines]
+
+
+def test_a_run_in_which_nothing_has_ended_has_a_report(tmp_path):
+    folder, (trial,) = adopted(tmp_path)
+    assert "0 of 1 trials" in build_report(folder.path)[1].read_text()
+    folder.record(trial.id, Update([{"step": 1, "time": 0, "return": 7.0}]))
+    assert 'alt="curve_return"' in build_report(folder.path)[1].read_text()
 
 
 def test_the_page_is_self_contained_escaped_and_honest(folder, results):

@@ -123,7 +123,7 @@ def print_warnings(console: Console, outcome: Outcome) -> None:
 
 
 def print_summary(console: Console, results: Results) -> None:
-    from confoundry.report.statistics import summarise
+    from confoundry.report.cells import summarise
 
     cells = summarise(results)
     if not 0 < len(cells) <= MAX_SUMMARY_ROWS:

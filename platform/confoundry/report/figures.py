@@ -1,6 +1,6 @@
 """The figures of a sweep."""
 
-import itertools
+import textwrap
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any
@@ -10,12 +10,23 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
-from confoundry.report.results import METRIC_TITLES, Results
-from confoundry.report.statistics import Cell, mean_and_interval
+from confoundry.report.aggregates import Aggregates
+from confoundry.report.cells import Cell
+from confoundry.report.panels import (
+    STYLE,
+    Styles,
+    add_legend,
+    frame_the_means,
+    grid,
+    line_styles,
+    name_axes,
+    plain,
+)
+from confoundry.report.results import METRICS, Curve, Results
+from confoundry.report.statistics import mean_and_interval, performance_profile
 
-MAX_PANELS = 24
-PANELS_PER_ROW = 3
 CURVE_TITLES = {
     "return": "Return while learning",
     "success": "Success while learning",
@@ -23,134 +34,135 @@ CURVE_TITLES = {
     "bonus_weight": "Bonus weight",
     "effective_sample_size": "Effective sample size",
 }
-REFERENCE_LINES = {"expert": "-", "oracle": "--", "zero": "-.", "random": ":"}
+Facets = dict[str, list[Any]]
 
 
-def sweep_figures(results: Results, cells: list[Cell]) -> Iterator[tuple[str, Figure]]:
-    """Each metric against a swept key, with a panel for each value of the other keys."""
-    values = {key: list(results.table[key].dropna().unique()) for key in results.swept}
+def sweep_figures(
+    results: Results, cells: list[Cell], across: Aggregates | None = None
+) -> Iterator[tuple[str, Figure]]:
+    """Each figure with its name. Save one before asking for the next, while its style holds."""
+    points = [one.swept for one in (*cells, *results.unfinished)]
+    values = {key: [*dict.fromkeys(p[key] for p in points if key in p)] for key in results.swept}
     varied = {key: found for key, found in values.items() if len(found) > 1}
-    numeric = [key for key, found in varied.items() if _all_numbers(found)]
-    across = max(numeric or varied, key=lambda key: len(varied[key]), default=None)
-    others = {key: found for key, found in varied.items() if key != across}
-    styles = _styles(results)
+    variants = [] if across is None else list(across.scores)
+    styles = line_styles(list(dict.fromkeys(results.methods + variants)), results.references)
     hidden = {"cpu_seconds", "return"} if "score" in results.metrics else {"cpu_seconds"}
-    for metric in (metric for metric in results.metrics if metric not in hidden):
-        figure, panels = _panels(cells, others, METRIC_TITLES[metric])
-        for axes, shown in panels:
-            shown = [cell for cell in shown if metric in cell.estimates]
-            if across is None:
-                _draw_methods(axes, shown, metric, styles)
-            else:
-                _draw_against(axes, shown, metric, across, varied[across], styles)
-            means = [mean for cell in shown if (mean := cell.estimates[metric][0]) > 0]
-            is_error = metric.endswith("mse") or metric == "moment_statistic"
-            if is_error and means and max(means) > 20 * min(means):
-                (axes.set_xscale if across is None else axes.set_yscale)("log", nonpositive="mask")
-        yield metric, _with_legend(figure)
-    logged = {name for curve in results.curves.values() for point in curve for name in point}
-    for name in (name for name in CURVE_TITLES if name in logged):
-        figure, panels = _panels(cells, varied, CURVE_TITLES[name])
-        for axes, shown in panels:
-            _draw_curves(axes, shown, name, results, styles)
-        yield f"curve_{name}", _with_legend(figure)
+    curves = [*results.curves.values(), *(one.curve for one in results.unfinished)]
+    logged = {name for curve in curves for point in curve for name in point}
+    with matplotlib.rc_context(STYLE):
+        for metric in (metric for metric in results.metrics if metric not in hidden):
+            yield metric, _metric_figure(cells, metric, varied, styles)
+        if across is not None:
+            yield "interquartile_mean", _aggregate_figure(across, styles)
+            yield "performance_profile", _profile_figure(across, styles)
+        for name in (name for name in CURVE_TITLES if name in logged):
+            yield f"curve_{name}", _curve_figure(results, cells, name, varied, styles)
 
 
-def _all_numbers(values: list[Any]) -> bool:
-    return all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
+def _metric_figure(cells: list[Cell], metric: str, varied: Facets, styles: Styles) -> Figure:
+    """Against the numeric key with the most values; with none, a row for each method."""
+    numeric = [key for key, found in varied.items() if all(map(_is_number, found))]
+    key = max(numeric, key=lambda key: len(varied[key]), default=None)
+    cells = [cell for cell in cells if metric in cell.values]
+    height = 2.0 if key else 0.7 + 0.2 * len({cell.method for cell in cells})
+    figure, panels = grid({other: v for other, v in varied.items() if other != key}, height)
+    for axes, where in panels:
+        shown = [cell for cell in cells if _is_at(cell.swept, where)]
+        if key is None:
+            _draw_rows(axes, {cell.method: cell.estimates[metric] for cell in shown}, styles)
+        else:
+            _draw_against(axes, shown, metric, key, sorted(varied[key]), styles)
+        means = np.array([cell.estimates[metric][0] for cell in shown])
+        positive = means[means > 1e-12]
+        is_error = metric.endswith("mse") or metric == "moment_statistic"
+        if is_error and len(positive) and positive.max() > 20 * positive.min():
+            (axes.set_yscale if key else axes.set_xscale)("log")
+            (axes.set_ylim if key else axes.set_xlim)(positive.min() / 3, positive.max() * 3)
+        else:
+            frame_the_means(axes, means, vertical=key is not None)
+    name_axes(figure, *((key, METRICS[metric].title) if key else (METRICS[metric].title, "")))
+    return add_legend(figure, styles)
 
 
-def _plain(text: object) -> str:
-    return str(text).replace("$", r"\$")
-
-
-def _styles(results: Results) -> dict[str, dict[str, Any]]:
-    colours = itertools.cycle(np.delete(matplotlib.color_sequences["tab10"], 7, axis=0))
-    markers = itertools.cycle("osD^vP*X<>h")
-    return {
-        method: {"color": "0.35", "linestyle": REFERENCE_LINES.get(method, "--"), "linewidth": 1.1}
-        if method in results.references
-        else {"color": next(colours), "marker": next(markers), "markersize": 4.5}
-        for method in results.methods
-    }
-
-
-def _panels(
-    cells: list[Cell], facets: dict[str, list[Any]], title: str
-) -> tuple[Figure, list[tuple[Axes, list[Cell]]]]:
-    points = list(itertools.islice(itertools.product(*facets.values()), MAX_PANELS + 1))
-    if len(points) > MAX_PANELS:
-        points, title = points[:MAX_PANELS], f"{title}, first {MAX_PANELS} panels"
-    columns = min(len(points), PANELS_PER_ROW)
-    rows = -(-len(points) // columns)
-    figure = Figure(figsize=(3.7 * columns + 2.2, 3.2 * rows + 0.5), layout="constrained")
-    figure.suptitle(title)
-    panels = []
-    for index, point in enumerate(points):
-        where = dict(zip(facets, point, strict=True))
-        axes = figure.add_subplot(rows, columns, index + 1)
-        axes.set_title(_plain(", ".join(f"{k} = {v}" for k, v in where.items())), fontsize=9)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.2)
-        shown = [c for c in cells if all(c.swept.get(k, v) == v for k, v in where.items())]
-        panels.append((axes, shown))
-    return figure, panels
-
-
-def _with_legend(figure: Figure) -> Figure:
-    pairs = (zip(*axes.get_legend_handles_labels(), strict=True) for axes in figure.axes)
-    handles = {label: handle for handle, label in itertools.chain(*pairs)}
-    if handles:
-        figure.legend(handles.values(), handles, loc="outside right center", frameon=False)
+def _aggregate_figure(across: Aggregates, styles: Styles) -> Figure:
+    figure, [(axes, _)] = grid({}, 0.5 + 0.2 * len(across.means))
+    _draw_rows(axes, across.means, styles)
+    name_axes(figure, "Interquartile mean of scores", "")
     return figure
 
 
-def _draw_methods(axes: Axes, cells: list[Cell], metric: str, styles: dict) -> None:
-    for row, cell in enumerate(cells):
-        mean, low, high = cell.estimates[metric]
-        colour = styles[cell.method]["color"]
-        axes.plot([low, high], [row, row], color=colour)
-        axes.plot(mean, row, "o", color=colour)
-    axes.set_yticks(range(len(cells)), [cell.method for cell in cells])
-    axes.set_ylim(len(cells) - 0.5, -0.5)
+def _profile_figure(across: Aggregates, styles: Styles) -> Figure:
+    figure, [(axes, _)] = grid({})
+    everything = np.stack([*across.scores.values()])
+    # One diverged run must not take the whole axis.
+    low, high = np.quantile(everything, [0.05, 0.95])
+    thresholds = np.linspace(min(low, 0) - 0.05, max(high, 1) + 0.05, 300)
+    lines = {name: styles[name] | {"marker": ""} for name in across.scores}
+    for name, scores in across.scores.items():
+        _draw_band(axes, thresholds, performance_profile(scores, thresholds), name, lines)
+    name_axes(figure, "Score", "Share of runs above it")
+    return add_legend(figure, lines)
+
+
+def _curve_figure(
+    results: Results, cells: list[Cell], name: str, varied: Facets, styles: Styles
+) -> Figure:
+    def series(curve: Curve) -> pd.Series:
+        return pd.Series({p["step"]: p[name] for p in curve if name in p}, dtype=float)
+
+    lines = {method: style | {"marker": ""} for method, style in styles.items()}
+    figure, panels = grid(varied)
+    for axes, where in panels:
+        for cell in (cell for cell in cells if _is_at(cell.swept, where)):
+            seeds = [series(results.curves.get(trial, [])) for trial in cell.trials]
+            if all(map(len, seeds)):
+                aligned = pd.concat(seeds, axis=1).sort_index().ffill().dropna()
+                estimate = mean_and_interval(aligned.to_numpy().T)
+                _draw_band(axes, aligned.index, estimate, cell.method, lines)
+            elif cell.method in results.references and name in cell.values:
+                axes.axhline(cell.estimates[name][0], gid=cell.method, **lines[cell.method])
+        for method, swept, curve in results.unfinished:
+            if _is_at(swept, where) and len(so_far := series(curve)):
+                thin = lines[method] | {"linewidth": 0.6, "marker": ">", "markevery": [-1]}
+                axes.plot(so_far.index, so_far.to_numpy(), gid=method, **thin)
+        frame_the_means(axes, np.hstack([[], *(line.get_ydata() for line in axes.lines)]))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    name_axes(figure, "Environment steps", CURVE_TITLES[name])
+    return add_legend(figure, lines)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_at(swept: dict[str, Any], where: dict[str, Any]) -> bool:
+    return all(swept.get(key, value) == value for key, value in where.items())
+
+
+def _draw_band(axes: Axes, places: Any, estimate: np.ndarray, name: str, styles: Styles) -> None:
+    mean, low, high = estimate
+    axes.plot(places, mean, gid=name, **styles[name])
+    axes.fill_between(places, low, high, color=styles[name]["color"], alpha=0.15, linewidth=0)
+
+
+def _draw_rows(axes: Axes, estimates: dict[str, np.ndarray], styles: Styles) -> None:
+    for row, (name, (mean, low, high)) in enumerate(estimates.items()):
+        axes.plot([low, high], [row, row], color=styles[name]["color"])
+        axes.plot(mean, row, "o", color=styles[name]["color"])
+    axes.set_yticks(range(len(estimates)), [plain(textwrap.fill(name, 24)) for name in estimates])
+    axes.set_ylim(max(len(estimates), 1) - 0.5, -0.5)
 
 
 def _draw_against(
-    axes: Axes, cells: list[Cell], metric: str, key: str, values: list[Any], styles: dict
+    axes: Axes, cells: list[Cell], metric: str, key: str, values: list[float], styles: Styles
 ) -> None:
-    numeric = _all_numbers(values)
-    values = sorted(values) if numeric else values
-    places = np.array(values if numeric else range(len(values)), float)
-    for method, style in styles.items():
-        own = {
-            cell.swept.get(key): cell.estimates[metric] for cell in cells if cell.method == method
-        }
-        if own:
+    for method in styles:
+        if own := {c.swept.get(key): c.estimates[metric] for c in cells if c.method == method}:
             # A method that the key does not reach is drawn level.
             missing = own.get(None, np.full(3, np.nan))
-            mean, low, high = np.stack([own.get(value, missing) for value in values], axis=1)
-            axes.plot(places, mean, label=method, **style)
-            axes.fill_between(places, low, high, color=style["color"], alpha=0.15, linewidth=0)
-    if numeric and places[0] > 0 and places[-1] > 50 * places[0]:
+            estimate = np.stack([own.get(value, missing) for value in values], axis=1)
+            _draw_band(axes, values, estimate, method, styles)
+    if values[0] > 0 and values[-1] > 50 * values[0]:
         axes.set_xscale("log")
-    if len(values) <= 10 or not numeric:
-        axes.set_xticks(places, [_plain(value) for value in values])
-    axes.set_xlabel(_plain(key))
-
-
-def _draw_curves(axes: Axes, cells: list[Cell], name: str, results: Results, styles: dict) -> None:
-    for cell in cells:
-        style = styles[cell.method] | {"marker": ""}
-        series = [
-            pd.Series({p["step"]: p[name] for p in results.curves.get(trial, []) if name in p})
-            for trial in cell.trials
-        ]
-        if all(len(one) for one in series):
-            seeds = pd.concat(series, axis=1).sort_index().ffill().dropna()
-            mean, low, high = mean_and_interval(seeds.to_numpy(float).T)
-            axes.plot(seeds.index, mean, label=cell.method, **style)
-            axes.fill_between(seeds.index, low, high, color=style["color"], alpha=0.15, linewidth=0)
-        elif cell.method in results.references and name in cell.estimates:
-            axes.axhline(cell.estimates[name][0], label=cell.method, **style)
-    axes.set_xlabel("environment steps")
-    axes.ticklabel_format(axis="x", style="sci", scilimits=(-3, 4))
+    if len(values) <= 8:
+        axes.set_xticks(values, [f"{value:g}" for value in values])

@@ -10,7 +10,7 @@ import pandas as pd
 from confoundry.data.table import FORMULA_START
 from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.files import write_atomically
-from confoundry.report.results import Results
+from confoundry.report.results import Results, Unfinished
 
 STANDARD_METRICS = ["score", "return", "mse", "success", "cpu_seconds"]
 
@@ -19,12 +19,13 @@ def collect_results(folder: ResultsFolder) -> Results:
     """The trials that have ended. Safe while a sweep is still writing."""
     manifest = folder.manifest()
     swept = list(manifest["experiment"]["sweep"])
-    rows, curves, pictures = [], {}, {}
+    rows, curves, pictures, unfinished = [], {}, {}, []
     for trial in manifest["trials"]:
+        point = {key: as_cell(value) for key, value in trial["swept"].items()}
         if result := folder.result(trial["id"]):
             rows.append(
                 {"method": trial["method"], "seed": trial["seed"], "status": result["status"]}
-                | {key: _cell(value) for key, value in trial["swept"].items()}
+                | point
                 | result.get("metrics", {})
                 | {"trial": trial["id"], "error": result.get("error")}
             )
@@ -32,6 +33,8 @@ def collect_results(folder: ResultsFolder) -> Results:
                 curves[trial["id"]] = curve
             for path in sorted(folder.trial_path(trial["id"]).glob("*.png")):
                 pictures[f"{path.stem}: {trial['name']}"] = path
+        elif curve := folder.curve(trial["id"]):
+            unfinished.append(Unfinished(trial["method"], point, curve))
     first, last = ["method", *swept, "seed", "status", *STANDARD_METRICS], ["trial", "error"]
     others = dict.fromkeys(name for row in rows for name in row if name not in first + last)
     table = pd.DataFrame(rows, columns=[*first, *others, *last], dtype=object)
@@ -39,7 +42,9 @@ def collect_results(folder: ResultsFolder) -> Results:
     unswept = table.columns.difference(swept)
     table[unswept] = table[unswept].infer_objects()
     table[STANDARD_METRICS] = table[STANDARD_METRICS].astype(float)
-    settings = {trial["method"]: trial["settings"] for trial in reversed(manifest["trials"])}
+    settings: dict[str, dict] = {}
+    for trial in manifest["trials"]:
+        settings.setdefault(trial["method"], trial["settings"])
     return Results(
         table=table,
         swept=swept,
@@ -47,11 +52,15 @@ def collect_results(folder: ResultsFolder) -> Results:
         planned=len(manifest["trials"]),
         curves=curves,
         pictures=pictures,
-        experiment=_resolved(manifest["experiment"], dict(reversed(settings.items()))),
+        experiment=_resolved(manifest["experiment"], settings),
+        names={label: one["method"]["name"] for label, one in settings.items()},
+        unfinished=unfinished,
     )
 
 
 def write_table(results: Results, folder: Path) -> None:
+    """Write results.csv, in which no text can be taken for a formula."""
+
     def as_text(cell: Any) -> Any:
         is_formula = isinstance(cell, str) and re.match(FORMULA_START, cell)
         return f"'{cell}" if is_formula else cell
@@ -62,7 +71,8 @@ def write_table(results: Results, folder: Path) -> None:
     write_atomically(folder / "results.csv", table.to_csv(index=False))
 
 
-def _cell(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
+    """A setting as it stands in a table: a list, a mapping or None as JSON."""
     return json.dumps(value) if isinstance(value, list | dict | None) else value
 
 
