@@ -13,7 +13,7 @@ from confoundry.envs.assistive.builtin.sleeve import progress
 from confoundry.envs.assistive.experts import ArmView
 from confoundry.envs.assistive.geometry import ring
 
-RINGS, SIDES = 4, 9
+RINGS, SIDES = 3, 9
 SLEEVE_RADIUS, SLEEVE_LENGTH, SLEEVE_MASS = 0.085, 0.18, 0.06
 HELD = (0, SIDES)
 """The vertices between the fingers: the top of the first two rings."""
@@ -41,7 +41,8 @@ class DressingEnv(LimbEnv):
         opening=0.003,
     )
     camera = Camera(target=(0.35, -0.25, 0.98), distance=1.35, azimuth=128, elevation=-12)
-    substeps = 10
+    substeps = 7
+    """With fewer, or with a finer mesh, the cloth shivers and sinks into the arm."""
     settling_steps = 5
 
     def posture(self) -> Posture:
@@ -51,6 +52,7 @@ class DressingEnv(LimbEnv):
     def furnish(self, scene: Scene, tool: mujoco.MjsBody) -> None:
         add_wheelchair(scene)
         scene.spec.option.solver = mujoco.mjtSolver.mjSOL_CG
+        scene.spec.option.tolerance = 1e-5
         points = _sleeve_points()
         # The cloth's relaxed shape is the one that it is compiled in, with every joint at zero.
         origin, rotation = tool_at_zero(tool)
@@ -74,7 +76,7 @@ class DressingEnv(LimbEnv):
             vert=(points * held[:, None]).ravel(),
             elem=np.ravel(tube_triangles(RINGS, SIDES)),
             radius=0.004,
-            # Stiff enough in bending to hang open; at 2.5 times this, the step is unstable.
+            # Stiff enough in bending to hang open; much more would need a shorter step.
             elastic2d=BENDING_ONLY,
             young=8e3,
             thickness=0.018,

@@ -8,14 +8,17 @@ import numpy as np
 from confoundry.envs.assistive.builtin.env import Camera
 from confoundry.envs.assistive.builtin.robot import Mount
 from confoundry.envs.assistive.builtin.room import add_wheelchair
-from confoundry.envs.assistive.builtin.scene import CYLINDER, HIDDEN, Part, Scene
+from confoundry.envs.assistive.builtin.scene import CYLINDER, HIDDEN, TOUCHES, Part, Scene
 from confoundry.envs.assistive.builtin.serving import ServingEnv, Vessel
 from confoundry.envs.assistive.geometry import ring
+from confoundry.envs.assistive.specs import JOINTS
 
 GLASS = (0.9, 0.95, 1.0, 0.4)
 INSIDE_RADIUS, INSIDE_BOTTOM, INSIDE_TOP = 0.05, -0.01, 0.115
 """Water in this cylinder is still in the cup."""
 TILT_WEIGHT = 0.1
+FREEBOARD = 0.025
+"""Water this far below the rim cannot reach it: the arm's fastest jolt lifts it by about 1 cm."""
 
 
 def _layer(height: float, phase: float) -> np.ndarray:
@@ -50,6 +53,41 @@ class DrinkingEnv(ServingEnv):
         # Newton is half as fast on this pile. Capping CG's iterations would make the pile burst.
         scene.spec.option.solver = mujoco.mjtSolver.mjSOL_CG
         super().furnish(scene, tool)
+
+    def integrate(self) -> None:
+        """Water that cannot spill flows for one substep, and rides with the cup for the others."""
+        robot, data = self.robot, self.data
+        places = (self.particles - robot.position) @ robot.rotation
+        if not (self.steps and self.served.all() and not self.touches and self._is_deep(places)):
+            return super().integrate()
+        flow = (self.velocities - self._cup_velocities()) @ robot.rotation
+        weight, accelerations = data.qfrc_constraint[:JOINTS].copy(), data.qacc_warmstart.copy()
+        drops = slice(-len(places), None)
+        self.model.body_contype[drops] = self.model.body_conaffinity[drops] = 0
+        data.qfrc_applied[:JOINTS] += weight
+        mujoco.mj_step(self.model, data, self.substeps - 1)
+        data.qfrc_applied[:JOINTS] -= weight
+        self.model.body_contype[drops] = Part.PARTICLE
+        self.model.body_conaffinity[drops] = TOUCHES[Part.PARTICLE]
+        robot.locate()
+        self.particles[:] = robot.position + places @ robot.rotation.T
+        self.velocities[:] = self._cup_velocities() + flow @ robot.rotation.T
+        data.qacc_warmstart[-places.size :] = accelerations[-places.size :]
+        return mujoco.mj_step(self.model, data)
+
+    def _is_deep(self, places: np.ndarray) -> bool:
+        upward = self.robot.rotation[2]
+        rim = self.vessel.height * upward[2] - self.vessel.rim_radius * math.hypot(*upward[:2])
+        return (places @ upward).max() < rim - FREEBOARD and not self.free(places).any()
+
+    def _cup_velocities(self) -> np.ndarray:
+        """(N, 3) the velocity of each drop, were it fixed in the cup."""
+        *linear, x, y, z = self.robot.tool_velocity()
+        return linear + (self.particles - self.robot.position) @ [
+            [0, z, -y],
+            [-z, 0, x],
+            [y, -x, 0],
+        ]
 
     def gaps(self, points: np.ndarray) -> np.ndarray:
         beside = np.hypot(points[:, 0], points[:, 1]) - self.vessel.rim_radius

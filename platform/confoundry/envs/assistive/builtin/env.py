@@ -22,6 +22,7 @@ from confoundry.errors import ConfoundryError
 
 ACTION_WEIGHT = 0.01
 HIGH_FORCE = 10.0
+OBSTACLES = Part.PATIENT | Part.FURNITURE
 
 
 class Touch(NamedTuple):
@@ -124,16 +125,22 @@ class MujocoEnv(AssistiveEnv):
 
     def _simulate(self, action: np.ndarray) -> None:
         self.robot.command(action)
-        mujoco.mj_step(self.model, self.data, self.substeps)
+        self.integrate()
         self.robot.locate()
         self.touches = self._find_touches()
 
+    def integrate(self) -> None:
+        """Run the physics for one step of control."""
+        mujoco.mj_step(self.model, self.data, self.substeps)
+
     def _find_touches(self) -> list[Touch]:
         """The contacts of anything with the patient or the furniture."""
+        if not self.data.ncon:
+            return []
         contacts, wrench, touches = self.data.contact, np.empty(6), []
         geoms = contacts.geom
         parts = self._parts[geoms]
-        for index, side in zip(*np.nonzero(parts & (Part.PATIENT | Part.FURNITURE)), strict=True):
+        for index, side in zip(*np.nonzero(parts & OBSTACLES), strict=True):
             mujoco.mj_contactForce(self.model, self.data, index, wrench)
             on_patient = parts[index, side] == Part.PATIENT
             other = (index, 1 - side)

@@ -149,6 +149,10 @@ class Robot:
     def gripper_speed(self) -> float:
         return norm(self._jacobian_at(self._gripper)[:3] @ self._data.qvel[:JOINTS])
 
+    def tool_velocity(self) -> np.ndarray:
+        """(6,) linear, then angular."""
+        return self._jacobian_at(self._tool) @ self._data.qvel[:JOINTS]
+
     def _jacobian_at(self, site: int) -> np.ndarray:
         mujoco.mj_jacSite(self._model, self._data, self._jacobian[:3], self._jacobian[3:], site)
         return self._jacobian[:, :JOINTS].copy()

@@ -8,11 +8,12 @@ from confoundry.envs.assistive.geometry import UP, cross, norm, unit
 def encircles(loop: np.ndarray, start: np.ndarray, end: np.ndarray) -> bool:
     """Whether the (N, 3) closed `loop` winds round the segment, with its centre alongside it."""
     axis, offsets = unit(end - start), loop - start
-    if not 0 <= offsets.mean(axis=0) @ axis <= norm(end - start):
+    if not 0 <= (offsets @ axis).sum() <= len(loop) * norm(end - start):
         return False
     first = unit(cross(axis, UP if abs(axis[2]) < 0.9 else np.array([1.0, 0, 0])))
     seen = offsets @ first + 1j * (offsets @ cross(axis, first))
-    return abs(np.angle(np.roll(seen, 1) * seen.conj()).sum()) > np.pi
+    before = seen[np.arange(-1, len(seen) - 1)]
+    return abs(np.angle(before * seen.conj()).sum()) > np.pi
 
 
 def progress(
@@ -24,7 +25,7 @@ def progress(
     """
     outward = unit(wrist - elbow)
     tip, behind_elbow = wrist + 2 * hand * outward, elbow - hand * outward
-    forearm, centre = norm(tip - behind_elbow), opening.mean(axis=0)
+    forearm, centre = norm(tip - behind_elbow), opening.sum(axis=0) / len(opening)
     if encircles(opening, behind_elbow, shoulder + hand * unit(shoulder - elbow)):
         beyond = norm(centre - elbow)
         return forearm + (beyond if beyond < norm(shoulder - elbow) else 0.0)
