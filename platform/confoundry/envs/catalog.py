@@ -22,6 +22,8 @@ ENVIRONMENTS = Registry(
         "drinking": "confoundry.envs.assistive.specs:Drinking",
         "bathing": "confoundry.envs.assistive.specs:Bathing",
         "dressing": "confoundry.envs.assistive.specs:Dressing",
+        "feeding-side": "confoundry.envs.assistive.specs:FeedingSide",
+        "bathing-site": "confoundry.envs.assistive.specs:BathingSite",
     },
 )
 

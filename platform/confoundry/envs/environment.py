@@ -62,6 +62,13 @@ class Environment(Options):
         """The observation entries that an online agent sees and a log lacks."""
         return []
 
+    def context_likelihood(self, contexts: np.ndarray) -> np.ndarray | None:
+        """(N,) the density with which `make` draws (N, C) first contexts; None if unknown.
+
+        Only the reference `ppo-true-weights` reads it, and divides by `for_demonstrations()`'s.
+        """
+        return None
+
     def noise_horizon(self) -> int | None:
         """Noise values this many steps apart are independent; None if unknown."""
         return getattr(self, "k", None)

@@ -33,6 +33,10 @@ class Lane(BatchedEnvironment):
     def context_indices(self) -> list[int]:
         return [2]
 
+    def context_likelihood(self, contexts: np.ndarray) -> np.ndarray:
+        chances = grid.toward_reverse(EXPERT_GOAL_PROBABILITIES, self.beta)
+        return chances[np.searchsorted(GOAL_ROWS, contexts[:, 0])]
+
 
 class LaneWorld(BatchedWorld):
     def __init__(self, options: Lane, count: int) -> None:

@@ -47,6 +47,16 @@ class RecSim(Environment):
         first = self.candidates * self.topics
         return list(range(first, first + self.topics + self.candidates))
 
+    def alphas(self) -> np.ndarray:
+        """(topics,) the first parameter of each interest's Beta distribution."""
+        rising = np.linspace(1.5, 10, self.topics)
+        return (1 - self.beta) * rising + self.beta * rising[::-1]
+
+    def context_likelihood(self, contexts: np.ndarray) -> np.ndarray:
+        from scipy.stats import beta
+
+        return beta.pdf((contexts[:, : self.topics] + 1.0) / 2, self.alphas(), 4).prod(axis=1)
+
     def critic_features(self, visible: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The topic of the video shown: a candidate's place in the list means nothing."""
         return visible.reshape(-1, self.candidates, self.topics)[np.arange(len(actions)), actions]
@@ -58,8 +68,7 @@ class RecSimEnv(gym.Env):
         size = options.context_indices()[-1] + 1
         self.observation_space = gym.spaces.Box(-1, 1, (size,), np.float32)
         self.action_space = gym.spaces.Discrete(options.candidates)
-        rising = np.linspace(1.5, 10, options.topics)
-        self._alphas = (1 - options.beta) * rising + options.beta * rising[::-1]
+        self._alphas = options.alphas()
         self._simulator: Any = None
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:

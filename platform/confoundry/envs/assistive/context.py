@@ -1,7 +1,9 @@
 """The patient context: Tables 4 and 5 of "On Covariate Shift of Latent Confounders in Imitation
 and Reinforcement Learning"."""
 
+import math
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -14,6 +16,8 @@ Impairment = Literal["none", "limits", "weakness", "tremor"]
 IMPAIRMENTS: tuple[Impairment, ...] = get_args(Impairment)
 TYPICAL_MASS = 70.0
 CLIP_AROUND_MEAN = (0.7, 1.2)
+NEARBY = 1e-5
+"""Chances are of a value within this share of the one given, since clipping leaves no density."""
 
 
 class Preferences(NamedTuple):
@@ -32,7 +36,10 @@ CONTEXT_NAMES = ("male", "mass", "radius", "height", *Preferences._fields, *IMPA
 
 @dataclass(frozen=True)
 class Patient:
-    """One context. `mass` is in kilograms; `radius` and `height` scale an average body."""
+    """One context. `mass` is in kilograms; `radius` and `height` scale an average body.
+
+    `need` counts only in the variants, each of which says what 1 and -1 mean.
+    """
 
     gender: Gender = "male"
     mass: float = 78.4
@@ -40,6 +47,7 @@ class Patient:
     height: float = 1.0
     preferences: Preferences = Preferences()  # noqa: RUF009
     impairment: Impairment = "none"
+    need: Literal[1, -1] = 1
 
     def features(self) -> np.ndarray:
         """The entries `CONTEXT_NAMES`: flags, and relative departures from a typical value."""
@@ -74,6 +82,17 @@ class ByGender(Options):
     def draw(self, gender: Gender, rng: np.random.Generator) -> float:
         mean = getattr(self, gender)
         return float(np.clip(rng.normal(mean, self.spread), *np.multiply(mean, CLIP_AROUND_MEAN)))
+
+    def chance(self, gender: Gender, value: float) -> float:
+        """That of drawing a value `NEARBY`."""
+        mean = getattr(self, gender)
+        low, high = np.multiply(mean, CLIP_AROUND_MEAN)
+        normal = NormalDist(mean, self.spread or 1e-12)
+        below, upto = (
+            0 if bound < low else 1 if bound > high else normal.cdf(bound)
+            for bound in (value * (1 - NEARBY), value * (1 + NEARBY))
+        )
+        return upto - below
 
 
 class Mass(ByGender):
@@ -134,6 +153,23 @@ class Population(Options):
             ),
             impairment=self.impairment.draw(rng),
         )
+
+    def chance(self, features: np.ndarray) -> float:
+        """That of drawing a patient whose `Patient.features` are `NEARBY` these."""
+        given = dict(zip(CONTEXT_NAMES, features.tolist(), strict=False))
+        gender: Gender = "male" if given["male"] else "female"
+        factors = [
+            self.male if given["male"] else 1 - self.male,
+            self.mass.chance(gender, TYPICAL_MASS * (1 + given["mass"])),
+            self.radius.chance(gender, 1 + given["radius"]),
+            self.height.chance(gender, 1 + given["height"]),
+            sum(given[name] * getattr(self.impairment, name) for name in IMPAIRMENTS),
+        ]
+        for name, usual in Preferences()._asdict().items():
+            (low, high), value = getattr(self, name), usual * (1 + given[name])
+            width = 2 * NEARBY * usual
+            factors.append((low - width <= value <= high + width) * width / max(high - low, width))
+        return math.prod(factors)
 
 
 class ShiftedPopulation(Population):

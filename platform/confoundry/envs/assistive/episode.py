@@ -17,7 +17,10 @@ FRAME_WIDTH, FRAME_HEIGHT = 640, 480
 
 
 class AssistiveEnv(gym.Env):
-    """`reset(options={"patient": Patient(...)})` takes that patient instead of drawing one."""
+    """`reset(options={"patient": Patient(...)})` takes that patient instead of drawing one.
+
+    The last step's `info` also has the patient, the `peak_force` on them, and the `spills`.
+    """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": STEPS_PER_SECOND}  # noqa: RUF012
     patient: Patient
@@ -50,8 +53,8 @@ class AssistiveEnv(gym.Env):
         super().reset(seed=seed)
         drawn = self.options.draw_patient(self.np_random)
         self.patient = (options or {}).get("patient", drawn)
-        self._context = self.patient.features()
-        self.steps = 0
+        self._context = self.options.context_of(self.patient)
+        self.steps, self.peak_force, self.spilled = 0, 0.0, 0
         return self._with_context(self.begin()), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
@@ -62,12 +65,17 @@ class AssistiveEnv(gym.Env):
         self.steps += 1
         state, reward, success = self.advance(action)
         truncated = self.steps >= EPISODE_STEPS
-        info = {"success": bool(success)}
+        info: dict[str, Any] = {"success": bool(success)}
+        if truncated:
+            info |= {"peak_force": float(self.peak_force), "spills": self.spilled}
+            info |= self.options.describe(self.patient)
         return self._with_context(state), float(reward), False, truncated, info
 
     def expert_action(self) -> np.ndarray:
         self._require_reset()
-        return EXPERTS[self.options.task](self.view(), self.patient).astype(np.float32)
+        return EXPERTS[self.options.variant or self.options.task](self.view(), self.patient).astype(
+            np.float32
+        )
 
     def render(self) -> Any:
         self._require_reset()

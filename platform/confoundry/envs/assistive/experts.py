@@ -16,6 +16,7 @@ from confoundry.envs.assistive.geometry import UP, across, capped, cross, norm, 
 from confoundry.envs.assistive.servo import Tool, action_for, joint_motion
 
 USUAL = Preferences()
+ELBOW_MARGIN = 0.055
 OPENING_DROP = 0.09
 """From the gripper down to the centre of the opening of a sleeve that hangs still."""
 
@@ -55,14 +56,19 @@ def _pace(patient: Patient) -> float:
     return steady * _care(patient.preferences.velocity, USUAL.velocity)
 
 
-def _approach(point: np.ndarray, goal: np.ndarray, facing: np.ndarray) -> np.ndarray:
+def _approach(
+    point: np.ndarray, goal: np.ndarray, facing: np.ndarray, width: float = 1.0
+) -> np.ndarray:
     """The way to `goal` down a funnel that opens along `facing`, which keeps clear of the face."""
     off_line = norm(across(goal - point, facing))
-    return goal + min(off_line, 0.1) * facing - point
+    return goal + width * min(off_line, 0.1) * facing - point
 
 
-def feed(view: FaceView, patient: Patient) -> np.ndarray:
-    """Keep the spoon level, and slow down for the last stretch as the patient prefers."""
+def feed(view: FaceView, patient: Patient, side: int = 0) -> np.ndarray:
+    """Keep the spoon level, and slow down for the last stretch as the patient prefers.
+
+    With a `side`, come from 45 degrees to the patient's left (1) or right (-1).
+    """
     tool = view.tool
     if view.empty:
         return np.zeros(len(tool.room[0]))
@@ -70,7 +76,10 @@ def feed(view: FaceView, patient: Patient) -> np.ndarray:
     goal = view.mouth + 0.008 * facing - 0.006 * UP
     arrival = 0.005 * _care(patient.preferences.food_velocity, USUAL.food_velocity)
     speed = _pace(patient) * (arrival + 0.012 * ramp(norm(goal - tool.position), 0.03, 0.15))
-    move = capped(0.5 * _approach(tool.position, goal, facing), speed)
+    aside = abs(side) * ramp(norm(goal - tool.position), 0.04, 0.11)
+    if aside:
+        facing = unit(facing + aside * (unit(np.array([side, -1.0, 0])) - facing))
+    move = capped(0.5 * _approach(tool.position, goal, facing, 1 + aside), speed)
     level = 0.3 * cross(tool.axis, UP)
     return action_for("feeding", joint_motion(tool, move, level, spin=0.2))
 
@@ -104,8 +113,11 @@ def _nearest_on_arm(view: ArmView, point: np.ndarray) -> tuple[np.ndarray, np.nd
     return view.elbow + past_elbow * bone, unit(upper + blend * (lower - upper)), past_elbow
 
 
-def bathe(view: ArmView, patient: Patient) -> np.ndarray:
-    """Wipe down one side of the arm's top and up the other; the pad's lean tells which way."""
+def bathe(view: ArmView, patient: Patient, site: int = 0) -> np.ndarray:
+    """Wipe down one side of the arm's top and up the other; the pad's lean tells which way.
+
+    With a `site`, keep to the forearm (1) or the upper arm (-1).
+    """
     tool, body = view.tool, anatomy_of(patient)
     centre, along, past_elbow = _nearest_on_arm(view, tool.position)
     radius = body.forearm.radius if past_elbow > 0.02 else body.upper_arm.radius
@@ -115,9 +127,11 @@ def bathe(view: ArmView, patient: Patient) -> np.ndarray:
     # The two strokes lie as far apart as the pad wipes, which is a wider angle on a thin arm.
     widest = min(0.026 / radius, 0.8)
     heading = math.copysign(1, lean)
-    if past_elbow > body.forearm.length - 0.04:
+    if past_elbow > (-ELBOW_MARGIN if site == -1 else body.forearm.length - 0.04):
         heading = -1
-    elif past_elbow < 0.11 * patient.radius - body.upper_arm.length:
+    elif past_elbow < (
+        ELBOW_MARGIN if site == 1 else 0.11 * patient.radius - body.upper_arm.length
+    ):
         heading = 1
     lean += min(max(heading * widest - lean, -0.12), 0.12)
     normal = math.cos(lean) * top + math.sin(lean) * side
@@ -127,6 +141,8 @@ def bathe(view: ArmView, patient: Patient) -> np.ndarray:
     # Wiping with the pad's lower half keeps its edge off the mattress and the ribs.
     uphill = -0.025 * lean / widest * cross(along, normal)
     off_line = across(across(offset, normal), along) - uphill
+    # Over the sore part the pad counts as off its line, and so stays in the air.
+    off_line -= site * max(0.02 - site * past_elbow, 0) * 2 * along
     landed = 1 - ramp(max(gap, norm(off_line)), 0.015, 0.04)
     pressure = 4 * _care(patient.preferences.high_force, USUAL.high_force)
     press = 0.003 * (1 - min(view.force / pressure, 2)) + 0.5 * max(gap - norm(off_line), 0)
@@ -168,4 +184,6 @@ EXPERTS: dict[str, Callable[[Any, Patient], np.ndarray]] = {
     "drinking": give_drink,
     "bathing": bathe,
     "dressing": dress,
+    "feeding-side": lambda view, patient: feed(view, patient, patient.need),
+    "bathing-site": lambda view, patient: bathe(view, patient, patient.need),
 }

@@ -1,6 +1,7 @@
 """The options of the four assistive tasks. Importing this loads no simulator."""
 
 import pkgutil
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar, Literal, Self
 
@@ -19,6 +20,8 @@ class Assistive(Environment):
     """A 7-joint arm helps a patient for 200 steps of 0.1 s."""
 
     task: ClassVar[str]
+    variant: ClassVar[str | None] = None
+    context_names: ClassVar[tuple[str, ...]] = CONTEXT_NAMES
     state_size: ClassVar[int]
     """The observation entries before the context."""
 
@@ -58,14 +61,38 @@ class Assistive(Environment):
 
     def make(self, render_mode: str | None = None) -> gym.Env:
         where = f"builtin.{self.task}:{self.task.title()}Env"
-        if self.backend == "assistive-gym":
+        if self.variant:
+            where = f"builtin.variants:{type(self).__name__}Env"
+        elif self.backend == "assistive-gym":
             where = "upstream.env:UpstreamEnv"
         return pkgutil.resolve_name(f"{__package__}.{where}")(self, render_mode)
 
     def draw_patient(self, rng: np.random.Generator) -> Patient:
         """A patient for the environment that `make` gives."""
-        shifted = rng.random() < self.beta and self.shift == "learner"
+        return self._draw(rng.random() < self._shifted_share, rng)
+
+    @property
+    def _shifted_share(self) -> float:
+        return self.beta if self.shift == "learner" else 0.0
+
+    def _draw(self, shifted: bool, rng: np.random.Generator) -> Patient:
         return (self.shifted_patients if shifted else self.patients).draw(rng)
+
+    def _chance(self, shifted: bool, context: np.ndarray) -> float:
+        return (self.shifted_patients if shifted else self.patients).chance(context)
+
+    def context_likelihood(self, contexts: np.ndarray) -> np.ndarray:
+        chances = [[self._chance(shifted, row) for shifted in (False, True)] for row in contexts]
+        return np.array(chances) @ [1 - self._shifted_share, self._shifted_share]
+
+    def context_of(self, patient: Patient) -> np.ndarray:
+        """The observation's entries `context_names`."""
+        return patient.features()
+
+    def describe(self, patient: Patient) -> dict[str, float | str]:
+        """The patient's columns in episodes.csv."""
+        body = {name: getattr(patient, name) for name in ("impairment", "mass", "radius", "height")}
+        return {"sex": patient.gender, **body}
 
     def for_demonstrations(self) -> Self:
         other_side = "learner" if self.shift == "demonstrations" else "demonstrations"
@@ -75,7 +102,7 @@ class Assistive(Environment):
         return self if self.shift == "learner" else self.model_copy(update={"beta": 0.0})
 
     def context_indices(self) -> list[int]:
-        return list(range(self.state_size, self.state_size + len(CONTEXT_NAMES)))
+        return list(range(self.state_size, self.state_size + len(self.context_names)))
 
     def check(self) -> None:
         if self.backend == "assistive-gym":
@@ -87,7 +114,7 @@ class Assistive(Environment):
 
     def new_spaces(self) -> tuple[gym.Space, gym.Space]:
         """Spaces for one copy: a space has a generator, so copies must not share one."""
-        size = self.state_size + len(CONTEXT_NAMES)
+        size = self.state_size + len(self.context_names)
         return (
             gym.spaces.Box(-np.inf, np.inf, (size,), np.float32),
             gym.spaces.Box(-1, 1, (JOINTS,), np.float32),
@@ -120,3 +147,41 @@ class Dressing(Assistive):
 
     task: ClassVar[str] = "dressing"
     state_size: ClassVar[int] = 24
+
+
+class Variant(Assistive):
+    """A task of our own, whose patients have one of two needs. It is the last context entry."""
+
+    context_names: ClassVar[tuple[str, ...]] = (*CONTEXT_NAMES, "need")
+
+    backend: Literal["mujoco"] = "mujoco"
+    need: float = Field(0.85, ge=0, le=1)
+    """The share of `patients` whose need is 1. The others' is -1."""
+    shifted_need: float = Field(0.05, ge=0, le=1)
+    """The same among `shifted_patients`."""
+
+    def _draw(self, shifted: bool, rng: np.random.Generator) -> Patient:
+        share = self.shifted_need if shifted else self.need
+        return replace(super()._draw(shifted, rng), need=1 if rng.random() < share else -1)
+
+    def _chance(self, shifted: bool, context: np.ndarray) -> float:
+        share = self.shifted_need if shifted else self.need
+        return super()._chance(shifted, context) * (share if context[-1] == 1 else 1 - share)
+
+    def context_of(self, patient: Patient) -> np.ndarray:
+        return np.append(patient.features(), patient.need)
+
+    def describe(self, patient: Patient) -> dict[str, float | str]:
+        return super().describe(patient) | {"need": patient.need}
+
+
+class FeedingSide(Variant, Feeding):
+    """Feeding a patient who takes the spoon only from their left (need 1) or their right (-1)."""
+
+    variant: ClassVar[str] = "feeding-side"
+
+
+class BathingSite(Variant, Bathing):
+    """Bathing only the forearm (need 1) or the upper arm (-1). The other part is sore."""
+
+    variant: ClassVar[str] = "bathing-site"

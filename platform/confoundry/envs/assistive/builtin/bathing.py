@@ -78,6 +78,7 @@ class BathingEnv(LimbEnv):
             (marks_on(body.forearm), *self.site("elbow")),
         ]
         self.dirty = np.ones(len(self.marks()), bool)
+        self.wanted = self.dirty.copy()
         parts = self.model.geom_contype
         self._pairs = [
             (tool, skin)
@@ -94,12 +95,12 @@ class BathingEnv(LimbEnv):
         if wiping:
             squared = np.square(self.marks()[:, None] - wiping).sum(axis=2).min(axis=1)
             reached = self.dirty & (squared < WIPE_RADIUS**2)
-            wiped = int(reached.sum())
+            wiped = int((reached & self.wanted).sum() - (reached & ~self.wanted).sum())
             self.dirty &= ~reached
         return Outcome(
             reward=WIPE_REWARD * wiped,
             distance=self._gap() if self.options.reward == "dense" else 0.0,
-            success=int((~self.dirty).sum()) >= SUCCESS_SHARE * len(self.dirty),
+            success=(self.wanted & ~self.dirty).sum() >= SUCCESS_SHARE * self.wanted.sum(),
             nontarget_force=self.force_on_patient(Part.ROBOT | Part.TOOL),
             tool_force=self.force_on_patient(Part.PAD),
         )
@@ -118,7 +119,7 @@ class BathingEnv(LimbEnv):
         return ArmView(self.robot.tool(), self.shoulder, self.elbow, self.wrist, force)
 
     def annotate(self, scene: mujoco.MjvScene) -> None:
-        for mark in self.marks()[self.dirty]:
+        for mark in self.marks()[self.dirty & self.wanted]:
             size, upright = np.full(3, 0.005), np.eye(3).ravel()
             colour = np.array(MARK, np.float32)
             mujoco.mjv_initGeom(scene.geoms[scene.ngeom], SPHERE, size, mark, upright, colour)

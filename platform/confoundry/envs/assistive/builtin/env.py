@@ -22,6 +22,7 @@ from confoundry.errors import ConfoundryError
 
 ACTION_WEIGHT = 0.01
 HIGH_FORCE = 10.0
+DEVICE = Part.ROBOT | Part.TOOL | Part.PAD | Part.CLOTH
 OBSTACLES = Part.PATIENT | Part.FURNITURE
 
 
@@ -112,6 +113,7 @@ class MujocoEnv(AssistiveEnv):
     def advance(self, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
         self.data.qfrc_applied[self._limb] = -self._tremor if self.steps % 2 else self._tremor
         self._simulate(action)
+        self.peak_force = max(self.peak_force, self.force_on_patient(DEVICE))
         outcome, weights = self.judge(), self.patient.preferences
         reward = (
             outcome.reward

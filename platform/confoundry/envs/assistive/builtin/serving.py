@@ -103,7 +103,7 @@ class ServingEnv(MujocoEnv):
         self.particles[:] = self.robot.position + (self.layout + jitter) @ self.robot.rotation.T
         self.served = np.ones(count, bool)
         self._has_hit: set[int] = set()
-        self.swallowed = self.spilled = 0
+        self.swallowed = 0
         self.mouth, _ = self.site("mouth")
         self._head = self.site("head")
 

@@ -34,6 +34,10 @@ class UpstreamEnv(AssistiveEnv):
 
     def advance(self, action: np.ndarray) -> tuple[np.ndarray, float, bool]:
         state, reward, _, info = self.task.step(action)
+        self.peak_force = max(self.peak_force, info["total_force_on_human"])
+        if self.options.task != "bathing":
+            total = getattr(self.task, "total_food_count", None) or self.task.total_water_count
+            self.spilled = total - len(self._left()) - self.task.task_success
         return state, reward, info["task_success"]
 
     def view(self) -> FaceView:
@@ -44,8 +48,10 @@ class UpstreamEnv(AssistiveEnv):
                 "`reward: dense`, and record it with `demos: {policy: FOLDER}`."
             )
         facing = -_matrix(human.get_pos_orient(human.head)[1])[:, 1]
-        left = task.foods if self.options.task == "feeding" else task.waters
-        return FaceView(self._tool(), task.target_pos, facing, CUP_RIM, empty=not left)
+        return FaceView(self._tool(), task.target_pos, facing, CUP_RIM, empty=not self._left())
+
+    def _left(self) -> list:
+        return self.task.foods if self.options.task == "feeding" else self.task.waters
 
     def _tool(self) -> Tool:
         robot, gripper = self.task.robot, self.task.robot.right_end_effector
