@@ -22,6 +22,7 @@ _PUBLIC = {
     "Learned": "method",
     "OfflineMethod": "imitation.methods",
     "fit": "imitation.fitting",
+    "load_results": "experiment.store.results",
     "run_experiment": "experiment.run.runner",
 }
 __all__ = list(_PUBLIC)

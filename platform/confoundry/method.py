@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from confoundry.options import Options
@@ -83,6 +84,10 @@ class Method(Options):
         """These options with any defaults that depend on `environment` filled in."""
         return self
 
+    def files(self) -> dict[str, Path]:
+        """The files or folders that results depend on. A run does not resume once one changes."""
+        return {}
+
     def resources(self) -> list[dict[str, float]]:
         """Ray bundles: the trial's own, then one for each actor that it starts."""
         return [{"CPU": 1}]
@@ -92,4 +97,5 @@ class Method(Options):
         return None
 
     @abstractmethod
-    def learn(self, task: Task) -> Learned: ...
+    def learn(self, task: Task) -> Learned:
+        """Run one trial. Call `task.log` now and then: an hour of silence counts as a hang."""

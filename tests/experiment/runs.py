@@ -1,6 +1,7 @@
 """Running the command line on a user's project, and reading what it leaves."""
 
 import csv
+import importlib
 import json
 import os
 import secrets
@@ -14,14 +15,20 @@ from pathlib import Path
 
 import psutil
 
+from confoundry import load_demonstrations
 from confoundry.experiment.events import Update
 from confoundry.experiment.run.execution import execute
+from confoundry.experiment.run.schedule import Schedule
+from confoundry.experiment.spec import code
+from confoundry.experiment.spec.code import OURS, digest_now
 from confoundry.experiment.spec.plan import load_experiment
 from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.store.resuming import adopt
 from confoundry.experiment.tracking.mlflow_store import MLFLOW_VARIABLES
 
 BIN = Path(sys.executable).parent
 BC = {"name": "bc", "epochs": 1}
+CODE = {OURS: digest_now(OURS)}
 SECONDS_TO_WAIT = 600
 os.environ.update(MLFLOW_VARIABLES)
 
@@ -41,7 +48,7 @@ class Project:
         self.out = root / "results" / "own"
         self.mark = secrets.token_hex(8)
         # As on a user's machine, where nothing has set Ray's or MLflow's switches.
-        ours = ("RAY_", "MLFLOW_", "AWS_", "DO_NOT_TRACK", "PYTHONPATH")
+        ours = ("RAY_", "MLFLOW_", "AWS_", "DO_NOT_TRACK")
         self.variables = {k: v for k, v in os.environ.items() if not k.startswith(ours)} | {
             "HOME": str(root / "home"),
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
@@ -107,8 +114,13 @@ class Project:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()
 
-    def plan(self):
-        return load_experiment(self.file)
+    def plan(self, *overrides):
+        """As a new process would, with the modules as they are on disk now."""
+        forget_user_code()
+        return load_experiment(self.file, overrides)
+
+    def run_here(self, *overrides, **options) -> list:
+        return run_here(self.plan(*overrides), self.out, **options)
 
     def undisturbed(self) -> dict[str, dict]:
         """Each trial's metrics, from running it here with no Ray and no fault."""
@@ -118,6 +130,14 @@ class Project:
             execute(trial, None, None, updates.append)
             metrics[trial.id] = repeatable(updates[-1].result["metrics"])
         return metrics
+
+
+def forget_user_code():
+    for name in [name for name in sys.modules if name.startswith("own")]:
+        del sys.modules[name]
+    sys.path[:] = [path for path in sys.path if not Path(path, "own.py").exists()]
+    importlib.invalidate_caches()
+    importlib.reload(code)
 
 
 def finish(process: subprocess.Popen, status: int) -> str:
@@ -190,8 +210,32 @@ def adopted(root: Path, seeds: int = 1) -> tuple[ResultsFolder, list]:
     (root / "own.yaml").write_text(f"{{env: ticket, methods: [zero], seeds: {seeds}}}")
     experiment, folder = load_experiment(root / "own.yaml"), ResultsFolder(root / "out")
     with folder.claimed():
-        folder.adopt(experiment, {})
+        adopt(folder, experiment, {})
     return folder, experiment.trials
+
+
+class Pruned(BaseException):
+    pass
+
+
+def run_here(experiment, out: Path, limit: int = 10_000) -> list:
+    """What `run_experiment` does, with no Ray and no MLflow. Returns the trials that it ran."""
+    folder, ran = ResultsFolder(out), []
+    experiment = adopt(folder, experiment, {})
+    schedule = Schedule([t for t in experiment.trials if not folder.succeeded(t.id)], folder, [])
+
+    def send(update):
+        pruned = schedule.prune(ran[-1], update)
+        schedule.updated(ran[-1], update)
+        if pruned:
+            raise Pruned
+
+    while len(ran) < limit and (trial := schedule.take()):
+        ran.append(trial)
+        log = trial.demos.path and load_demonstrations(trial.demos.path)
+        with suppress(Pruned):
+            execute(trial, log, folder.checkpoint(trial.id), send)
+    return ran
 
 
 def points(*steps: int, value: float = 1.0) -> list[dict]:
@@ -199,4 +243,6 @@ def points(*steps: int, value: float = 1.0) -> list[dict]:
 
 
 def finished(files: dict | None = None, **metrics) -> Update:
-    return Update(result={"status": "ok", "metrics": metrics, "time": 1.0}, files=files or {})
+    return Update(
+        result={"status": "ok", "metrics": metrics, "time": 1.0}, files=files or {}, code=CODE
+    )

@@ -19,7 +19,7 @@ from tests.experiment.runs import (
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.cluster.tunnel import free_port
 from confoundry.experiment.events import Update
-from confoundry.experiment.store import bucket
+from confoundry.experiment.store import lease
 from confoundry.experiment.store.bucket import Bucket, Replica
 from confoundry.experiment.store.folder import ResultsFolder
 
@@ -66,21 +66,36 @@ def test_another_machine_gets_the_results_and_the_checkpoints(store, tmp_path):
         assert dict(other.contents()) == dict(folder.contents())
 
 
-def test_two_machines_cannot_share_a_folder_until_the_lease_lapses(store, tmp_path, monkeypatch):
+def test_a_retry_waits_for_a_dead_drivers_lease_to_lapse(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 2)
+    dead, retry = (Replica(store, ResultsFolder(tmp_path / name)) for name in "ab")
+    dead.lease.hold()
+    notices = []
+    with retry.claimed(notices.append):
+        assert b"/b at " in store.read(".lease")
+        with pytest.raises(ConfoundryError, match=r"Another run, from .*/b, is"):
+            dead.lease.hold()
+    assert "Waiting to see if it has died" in notices[0]
+
+
+def test_a_living_drivers_lease_is_not_taken(store, tmp_path):
     first, second = (Replica(store, ResultsFolder(tmp_path / name)) for name in "ab")
     first.lease.hold()
-    with pytest.raises(ConfoundryError, match=r"Another run, from .*/a, is"), second.claimed():
+
+    def renew(notice):
+        first.lease.renewed_at -= lease.LEASE_SECONDS
+        first.lease.hold()
+
+    with pytest.raises(ConfoundryError, match=r"Another run, from .*/a, is"), second.claimed(renew):
         pass
-    monkeypatch.setattr(bucket, "LEASE_SECONDS", -5)
-    with second.claimed():
-        assert b"/b at " in store.read(".lease")
+    assert b"/a at " in store.read(".lease")
 
 
 def test_an_outage_is_reported_and_does_not_stop_the_run(store, tmp_path):
     folder, (trial,) = adopted(tmp_path)
     replica = Replica(store, folder)
     with replica.claimed(), replica.uploading():
-        store.name = "gone"
+        store.bucket = boto3.resource("s3").Bucket("gone")
         folder.record(trial.id, finished())
     assert "NoSuchBucket" in replica.error
     assert folder.succeeded(trial.id)
@@ -91,7 +106,7 @@ def test_mistakes_are_explained(store, tmp_path):
         Bucket("s3://results")
     with pytest.raises(ConfoundryError, match=r"Cannot use s3://absent/x: .*NoSuchBucket"):
         Bucket("s3://absent/x").copy()
-    store.call("put_object", "thesis.tex", Body=b"")
+    store["thesis.tex"].put(Body=b"")
     replica = Replica(store, ResultsFolder(tmp_path))
     with pytest.raises(ConfoundryError, match="holds other files"), replica.claimed():
         pass

@@ -7,7 +7,6 @@ import subprocess
 import pytest
 from tests.experiment.runs import (
     BC,
-    Project,
     assert_whole,
     finish,
     logged_steps,
@@ -17,12 +16,6 @@ from tests.experiment.runs import (
 )
 
 from confoundry.experiment.store.folder import ResultsFolder
-
-
-@pytest.fixture
-def project(tmp_path):
-    with Project(tmp_path).cleaning_up() as project:
-        yield project
 
 
 def statuses(project):

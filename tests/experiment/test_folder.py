@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from tests.experiment.runs import adopted, finished, points
+from tests.experiment.runs import CODE, adopted, finished, points
 
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.events import Update, failure
@@ -28,12 +28,12 @@ def test_success_clears_the_checkpoint_and_the_error_but_failure_keeps_them(tmp_
     folder.record(trial.id, failure("no"))
     assert folder.checkpoint(trial.id) == b"state"
     folder.record(trial.id, finished())
-    assert [path.name for path in folder.trial_path(trial.id).iterdir()] == ["result.json"]
+    assert {p.name for p in folder.trial_path(trial.id).iterdir()} == {"result.json", "code.json"}
 
 
 def test_a_trial_may_be_dropped_only_while_it_holds_no_work(tmp_path):
     folder, trials = adopted(tmp_path, seeds=3)
-    folder.record(trials[1].id, Update(checkpoint=b"state"))
+    folder.record(trials[1].id, Update(checkpoint=b"state", code=CODE))
     folder.record(trials[2].id, failure("no"))
     uid = folder.manifest()["uid"]
     assert adopted(tmp_path, seeds=2)[0].manifest()["uid"] == uid
@@ -64,7 +64,7 @@ def test_a_copy_lists_each_result_after_its_files(tmp_path):
     folder, (trial,) = adopted(tmp_path)
     folder.record(trial.id, finished(files={"weights.png": b""}))
     names = [name.rpartition("/")[2] for name, _ in folder.contents()]
-    assert names == ["experiment.json", "weights.png", "result.json"]
+    assert (names[0], names[-1], "weights.png" in names) == ("experiment.json", "result.json", True)
 
 
 def test_absorbing_takes_new_work_and_keeps_finished_and_later_work(tmp_path):

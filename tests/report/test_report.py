@@ -6,6 +6,7 @@ from confoundry.experiment.events import Update, failure
 from confoundry.experiment.run.runner import build_report
 from confoundry.experiment.spec.plan import load_experiment
 from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.store.resuming import adopt
 from confoundry.report.cells import summarise
 from confoundry.report.figures import sweep_figures
 
@@ -26,7 +27,7 @@ def folder(tmp_path_factory):
     (root / "made-up.yaml").write_text(EXPERIMENT)
     experiment, folder = load_experiment(root / "made-up.yaml"), ResultsFolder(root / "out")
     with folder.claimed():
-        folder.adopt(experiment, {})
+        adopt(folder, experiment, {})
         for trial in experiment.trials[:-2]:
             metrics = {"mse": trial.seed + trial.swept.get("methods.folds", 0)}
             points = [{"step": step, "time": 0, "return": step + trial.seed} for step in (1, 2)]

@@ -57,10 +57,11 @@ def submit(
     from confoundry.experiment.cluster.connection import connect
     from confoundry.experiment.run.provenance import git_commit
     from confoundry.experiment.store.folder import ResultsFolder
+    from confoundry.experiment.store.resuming import plan_resumption
 
     folder = ResultsFolder.named(out, planned.spec.name)
     # Now, rather than when the results come home.
-    folder.check_belongs([trial.describe() for trial in planned.trials])
+    plan_resumption(folder, planned)
     name, where = folder.path.resolve().name, _flags(cluster, address)
     with connect(cluster, address) as connection:
         with tempfile.TemporaryDirectory() as scratch:

@@ -48,11 +48,16 @@ class ProgressDisplay(Listener):
 
     def started(self, experiment: Experiment, pending: Sequence[Trial]) -> None:
         self.total = len(pending)
+        self.reported_left = len(pending)
         done = len(experiment.trials) - self.total
         resumed = f", {done} already finished" if done else ""
         trials = f"{len(experiment.trials)} trial{'s' * (len(experiment.trials) != 1)}"
         self._print(f"{experiment.spec.name}: {trials}{resumed}")
         self.task = self.bar.add_task("starting Ray", total=self.total, left="")
+
+    def searching(self, left: int) -> None:
+        self.total = self.ended + self.reported_left + left
+        self.bar.update(self.task, total=self.total)
 
     def began(self, trial: Trial) -> None:
         self.running[trial.id], self.names[trial.id] = 0.0, trial.name
@@ -64,6 +69,7 @@ class ProgressDisplay(Listener):
                 self.running[trial.id] = min(update.points[-1]["step"] / steps, 0.99)
             return
         self.ended += 1
+        self.reported_left -= not trial.is_candidate
         self.running.pop(trial.id, None)
         if self.ended == 1:
             self.first_end = (time.monotonic(), self._completed())
@@ -71,7 +77,11 @@ class ProgressDisplay(Listener):
             # The first trials include the workers' start, which would inflate the estimate.
             self.origin = self.first_end
         label = f"{self.ended}/{self.total} {trial.name}"
-        if update.result["status"] != "ok":
+        if update.result["status"] == "pruned":
+            label += " stopped early"
+        elif "objective" in update.result:
+            label += f": {update.result['objective']:.4g}"
+        if update.result["status"] == "failed":
             self._print(f"{label} failed: {update.result['error']}", "red")
         elif not self.console.is_terminal:
             self._print(f"{label}  {self._time_left()}".rstrip())
@@ -112,6 +122,7 @@ class ProgressDisplay(Listener):
 
 
 def print_warnings(console: Console, outcome: Outcome) -> None:
+    """Say which copies are behind."""
     copies = {"MLflow": outcome.tracking_error, "The copy on S3": outcome.storage_error}
     for copy, reason in copies.items():
         if reason is not None:
@@ -123,8 +134,11 @@ def print_warnings(console: Console, outcome: Outcome) -> None:
 
 
 def print_summary(console: Console, results: Results) -> None:
+    """The means over seeds, if they fit a screen or two, and what each search chose."""
     from confoundry.report.cells import summarise
 
+    for warning in results.warnings:
+        console.print(warning, style="yellow")
     cells = summarise(results)
     if not 0 < len(cells) <= MAX_SUMMARY_ROWS:
         return
@@ -141,3 +155,7 @@ def print_summary(console: Console, results: Results) -> None:
             style="dim" if cell.method in results.references else None,
         )
     console.print(table)
+    for search in results.searches:
+        if chosen := search["chosen"]:
+            values = ", ".join(f"{name}={value}" for name, value in chosen.items())
+            console.print(f"{search['name']}, best of {len(search['candidates'])}: {values}")

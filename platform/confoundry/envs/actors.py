@@ -75,7 +75,7 @@ def _policy_actor(policy: Policy, environment: Environment) -> Actor:
 
     def start(envs: object, seed: int) -> Controller:
         policy.reset(seed)
-        return lambda observations: policy.act(view(observations))
+        return lambda observations: policy.act(view(observations), warn=False)
 
     return start
 

@@ -1,6 +1,6 @@
 """What a trial sends to the driver, and how the display, the mirrors and the dashboards hear it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,10 @@ class Update:
     checkpoint: bytes | None = None
     result: dict[str, Any] | None = None
     files: dict[str, bytes] = field(default_factory=dict)
+    code: Mapping[str, str] = field(default_factory=dict)
+    """The digests of the code that the trial is running."""
+    cpu_seconds: float = 0.0
+    """What learning has cost so far in this process."""
 
 
 def failure(message: str) -> Update:
@@ -30,6 +34,9 @@ class Listener:
 
     def started(self, experiment: Experiment, pending: Sequence[Trial]) -> None:
         """`pending` are the trials that the folder does not hold yet."""
+
+    def searching(self, left: int) -> None:
+        """That many candidates have yet to end. They begin and end like the `pending` trials."""
 
     def began(self, trial: Trial) -> None:
         """The trial has a process. After `interrupted`, it may begin again."""

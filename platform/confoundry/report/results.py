@@ -86,6 +86,24 @@ class Results:
         return self.table[self.table["status"] != "ok"]
 
     @property
+    def curve_table(self) -> pd.DataFrame:
+        """A row for each point of each learning curve, with its trial's settings."""
+        rows = [point | {"trial": trial} for trial, curve in self.curves.items() for point in curve]
+        trials = self.table[["method", *self.swept, "seed", "trial"]]
+        return trials.merge(pd.DataFrame(rows), on="trial") if rows else trials[:0]
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """A row for each candidate of each search, with the options that it tried."""
+        return pd.json_normalize(
+            [
+                {"method": search["method"], **search["swept"], **candidate}
+                for search in self.searches
+                for candidate in search["candidates"]
+            ]
+        )
+
+    @property
     def methods(self) -> list[str]:
         """In the experiment's order, the references last."""
         seen = [*self.names, *self.table["method"]]

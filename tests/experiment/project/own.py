@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -41,7 +42,9 @@ class Aim(Environment):
     """Play the number that you see."""
 
     has_expert: ClassVar[bool] = True
+    demonstration_options: ClassVar[frozenset[str]] = frozenset({"beta"})
     steps: int = 5
+    beta: float = 0.0
 
     def make(self, render_mode=None):
         return AimEnv(self.steps)
@@ -55,8 +58,10 @@ class Counting(Method):
     """
 
     uses_demonstrations: ClassVar[bool] = False
+    extendable: ClassVar[str] = "steps"
     faults: str = "/nonexistent"
     cpus: float = 1.0
+    steps: int = 6
     checkpoint_bytes: int = 0
 
     def resources(self):
@@ -67,16 +72,17 @@ class Counting(Method):
 
         self._suffer(task.seed, 0)
         first, total = json.loads(task.checkpoint) if task.checkpoint else (0, 0.0)
-        for step in range(first + 1, 7):
+        for step in range(first + 1, self.steps + 1):
             total += draw(task.seed, step)
             task.log(step, {"total": total, "divergence": 1 / step})
             task.save_checkpoint(json.dumps([step, total]).ljust(self.checkpoint_bytes).encode())
             self._suffer(task.seed, step)
-        return Learned(None, {"total": total, "resumed_from": first})
+        state = json.dumps([self.steps, total]).encode()
+        return Learned(None, {"total": total, "resumed_from": first}, checkpoint=state)
 
     def _suffer(self, seed, step):
         for flag in Path(self.faults).glob(f"*-{seed}-{step}*"):
-            if flag.suffix == ".struck":
+            if flag.suffix == ".struck" or not flag.stem.endswith(f"-{step}"):
                 continue
             struck = flag.with_suffix(".struck")
             if flag.suffix != ".always":
@@ -87,6 +93,33 @@ class Counting(Method):
                     raise RuntimeError("told to fail")
                 case "die":
                     os.kill(os.getpid(), signal.SIGKILL)
+                case "spin":  # In C, holding the GIL, as a simulator may.
+                    re.match("(a*)*b", "a" * 100)
                 case "hang":
                     while struck.exists():
                         time.sleep(0.2)
+
+
+class Climbing(Counting):
+    """Its return climbs to a height that is greatest at rate=0.01 and width=[4]."""
+
+    search_space: ClassVar = {
+        "rate": {"loguniform": [1e-4, 1.0]},
+        "width": {"choice": [[2], [4]]},
+    }
+    steps: int = 16
+    rate: float = 1.0
+    width: list[int] | None = None
+
+    def total_steps(self):
+        return self.steps
+
+    def learn(self, task: Task) -> Learned:
+        height = 10 - abs(np.log10(self.rate) + 2) - (self.width != [4])
+        if Path(self.faults).is_dir():
+            with Path(self.faults, "begun").open("a") as file:
+                print(task.seed, self.rate, file=file)
+            self._suffer("begun", len(Path(self.faults, "begun").read_text().splitlines()))
+        for step in range(1, self.steps + 1):
+            task.log(step, {"return": height * step / self.steps})
+        return Learned(None, {"score": height, "held_out_criterion": -height})

@@ -24,7 +24,7 @@ from confoundry.options import Options
 PLAN = "confoundry-plan.json"
 PACKAGE = Path(confoundry.__file__).parent
 MAX_BYTES = 100 * 2**20  # The most that Ray's dashboard accepts.
-OPTION_FIELDS = ("method", "environment", "demos", "evaluation")
+OPTION_FIELDS = ("method", "environment", "demos", "evaluation", "tuning")
 
 
 def write_bundle(

@@ -1,5 +1,7 @@
 """Running one trial: demonstrations, learning, scoring. It knows nothing of Ray."""
 
+import json
+import math
 import random
 import time
 import traceback
@@ -11,32 +13,50 @@ import numpy as np
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.envs.actors import as_actor
 from confoundry.envs.environment import Environment
-from confoundry.envs.rollout import record_demonstrations
-from confoundry.envs.scoring import evaluate
-from confoundry.errors import ConfoundryError
+from confoundry.envs.rollout import on_step, record_demonstrations
+from confoundry.envs.scoring import evaluate_episodes
+from confoundry.errors import ConfoundryError, suggest
 from confoundry.experiment.events import Update, failure
+from confoundry.experiment.spec.code import running_code
 from confoundry.experiment.spec.trial import Trial
+from confoundry.experiment.spec.tuning import CURVE, RUNGS
+from confoundry.experiment.store.folder import EPISODES, ERROR, FINAL
 from confoundry.method import Task
 
 SECONDS_BETWEEN_UPDATES = 2.0
 
 
 class _Outbox:
-    """Batches curve points, since each message makes the trial wait for the driver."""
+    """Batches curve points, since each message makes the trial wait for the driver.
 
-    def __init__(self, send: Callable[[Update], None]) -> None:
-        self._send = send
+    While the trial makes progress, a message goes out every few seconds, even an empty one.
+    """
+
+    def __init__(self, trial: Trial, send: Callable[[Update], None]) -> None:
+        self.learning_since = time.process_time()
+        self._send, self._modules = send, trial.modules
         self._points: list[dict[str, float]] = []
         self._sent_at = time.monotonic()
+        steps = trial.method.total_steps() if trial.is_candidate else None
+        self._rungs = [rung * steps for rung in RUNGS] if steps else []
+        running_code(self._modules)  # Before a file can be edited under the running trial.
 
     def log(self, step: int, values: Mapping[str, float]) -> None:
         finite = {name: float(value) for name, value in values.items() if np.isfinite(value)}
         self._points.append(finite | {"step": int(step), "time": time.time()})
+        if CURVE in finite and self._rungs and step >= self._rungs[0]:
+            self._rungs = [rung for rung in self._rungs if rung > step]
+            self.flush(Update())
+        self.progressed()
+
+    def progressed(self) -> None:
         if time.monotonic() - self._sent_at > SECONDS_BETWEEN_UPDATES:
             self.flush(Update())
 
     def flush(self, update: Update) -> None:
         update.points, self._points = self._points, []
+        update.code = running_code(self._modules)
+        update.cpu_seconds = time.process_time() - self.learning_since
         self._send(update)
         self._sent_at = time.monotonic()
 
@@ -47,14 +67,20 @@ def execute(
     checkpoint: bytes | None,
     send: Callable[[Update], None],
 ) -> None:
-    """The last update sent holds the result, also when the trial fails."""
-    outbox = _Outbox(send)
+    """Run `trial`. The last update sent holds the result, also when it fails.
+
+    Args:
+        log: the demonstrations, if they are a file's.
+        checkpoint: what an earlier attempt last saved.
+    """
+    outbox = _Outbox(trial, send)
     try:
-        outcome = _run(trial, log, checkpoint, outbox)
+        with on_step.set(outbox.progressed):
+            outcome = _run(trial, log, checkpoint, outbox)
     except Exception as error:
         kind = "" if isinstance(error, ConfoundryError) else f"{type(error).__name__}: "
         outcome = failure(f"{kind}{error}")
-        outcome.files["error.txt"] = traceback.format_exc().encode()
+        outcome.files[ERROR] = traceback.format_exc().encode()
     outbox.flush(outcome)
 
 
@@ -90,24 +116,42 @@ def _run(
         checkpoint=checkpoint,
         demonstration_seed=demonstration_seed,
     )
-    started = time.process_time()
+    outbox.learning_since = time.process_time()
     learned = trial.method.learn(task)
-    cpu_seconds = learned.cpu_seconds or time.process_time() - started
+    cpu_seconds = learned.cpu_seconds or time.process_time() - outbox.learning_since
 
     scores: dict[str, float] = {}
-    files = dict(learned.files)
+    files = dict(learned.files) | ({FINAL: learned.checkpoint} if learned.checkpoint else {})
     if isinstance(learned.policy, Policy):
         files |= {f"policy/{name}": content for name, content in learned.policy.files().items()}
         if held_out is not None and log is not None:
             k = getattr(trial.method, "k", None) or estimate_k(log, trial.seed)
             scores = held_out_scores(learned.policy, held_out, k)
     if environment is not None and learned.policy is not None and "score" not in learned.metrics:
-        scores = evaluate(learned.policy, environment, trial.evaluation.episodes, trial.seed)
+        count = trial.evaluation.episodes
+        scores, episodes = evaluate_episodes(learned.policy, environment, count, trial.seed)
+        files[EPISODES] = json.dumps(episodes).encode()
     metrics = {
         name: value if isinstance(value, str) else float(value)
         for name, value in {**scores, "cpu_seconds": cpu_seconds, **learned.metrics}.items()
     }
-    return Update(result={"status": "ok", "metrics": metrics}, files=files)
+    for name in metrics.keys() & {"score", "return", "mse"}:
+        _finite(metrics, name)
+    result = {"status": "ok", "metrics": metrics, "resumed": checkpoint is not None}
+    if trial.tuning is None or not trial.is_candidate:
+        return Update(result=result, files=files)
+    # With no expert there is no score, and on one seed the return gives the same order.
+    metric = trial.tuning.metric
+    metric = "return" if metric == "score" and metric not in metrics else metric
+    return Update(result=result | {"objective": _finite(metrics, metric)})
+
+
+def _finite(metrics: Mapping[str, float | str], name: str) -> float:
+    if name not in metrics:
+        raise ConfoundryError(f"It reports no '{name}' to tune on. {suggest(name, metrics)}")
+    if isinstance(value := metrics[name], str) or not math.isfinite(value):
+        raise ConfoundryError(f"Its {name} is {value}, and must be a finite number.")
+    return value
 
 
 # Trials of one cell and seed are scheduled together, so a small cache serves them all.

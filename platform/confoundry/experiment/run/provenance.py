@@ -15,6 +15,7 @@ COMMIT_VARIABLE = "CONFOUNDRY_COMMIT"
 
 
 def provenance_of(source_folder: Path) -> dict[str, str]:
+    """MLflow tags: the versions, and the commit of the experiment's own repository."""
     versions = {"confoundry": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in LIBRARIES}
     tags = {f"version.{name}": number for name, number in versions.items()}

@@ -1,6 +1,5 @@
 """Running an experiment from start to report."""
 
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,18 +11,26 @@ from confoundry.experiment.run.provenance import provenance_of
 from confoundry.experiment.run.ray_session import cluster_address, ray_session
 from confoundry.experiment.spec.plan import Experiment, load_experiment
 from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.store.resuming import adopt
 from confoundry.experiment.tracking.mirror import Mirror
 
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
-    from confoundry.experiment.events import Update
     from confoundry.experiment.spec.trial import Trial
     from confoundry.report.results import Results
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The errors say why a copy is not up to date, if it is not. Running again catches it up."""
+    """What a run leaves.
+
+    Attributes:
+        results: the DataFrames, as `load_results` gives them.
+        folder: the results folder.
+        report: its report.html.
+        tracking_error, storage_error: why MLflow or the copy on S3 is not up to date, if it is
+            not. Running again catches it up.
+    """
 
     results: Results
     folder: Path
@@ -40,9 +47,17 @@ def run_experiment(
     listener: Listener | None = None,
     storage: str | None = None,
 ) -> Outcome:
-    """Run the trials that `out` (by default results/NAME) does not hold yet, and report.
+    """Run the trials that the results folder does not hold yet, and report.
 
-    `storage`, as s3://BUCKET/FOLDER, keeps a copy of `out`, and the run resumes from that too.
+    A trial that fails raises nothing: it is a row of `results.failed`.
+
+    Args:
+        experiment: a YAML file, or the name of a shipped experiment.
+        out: the results folder; by default results/NAME.
+        overrides: each KEY=VALUE, as for `--set`.
+        cpus: for the local Ray; by default all.
+        listener: hears of the run's progress.
+        storage: s3://BUCKET/FOLDER keeps a copy of `out`, and the run resumes from that too.
     """
     if not isinstance(experiment, Experiment):
         experiment = load_experiment(experiment, overrides)
@@ -55,17 +70,14 @@ def run_experiment(
             from confoundry.experiment.store.bucket import Bucket, Replica
 
             replica = Replica(Bucket(storage), folder)
-            stack.enter_context(replica.claimed())
-        provenance = provenance_of(experiment.path.parent)
-        folder.adopt(experiment, provenance)
+            stack.enter_context(replica.claimed(listeners[0].noticed))
+        experiment = adopt(folder, experiment, provenance_of(experiment.path.parent))
         if replica is not None:
             stack.enter_context(replica.uploading())
             listeners.append(replica)
         mirror = Mirror(folder.path)
         try:
-            _run_pending(
-                experiment, logs, cpus, _Recorder(folder, provenance, [*listeners, mirror])
-            )
+            _run_pending(experiment, logs, cpus, folder, [*listeners, mirror])
             mirror.finish()
             results, report = build_report(folder.path)
         finally:
@@ -97,62 +109,29 @@ def _load_logs(trials: Sequence[Trial]) -> dict[str, Demonstrations]:
 
 
 def _run_pending(
-    experiment: Experiment, logs: dict[str, Demonstrations], cpus: int | None, recorder: _Recorder
+    experiment: Experiment,
+    logs: dict[str, Demonstrations],
+    cpus: int | None,
+    folder: ResultsFolder,
+    listeners: list[Listener],
 ) -> None:
-    folder = recorder.folder
     pending = [trial for trial in experiment.trials if not folder.succeeded(trial.id)]
-    for listener in recorder.listeners:
+    for listener in listeners:
         listener.started(experiment, pending)
     if not pending:
         return
     with ray_session([experiment.path.resolve().parent, Path.cwd()], cpus):
         from confoundry.experiment.run.capacity import check_capacity
-
-        capacity = check_capacity(pending, recorder.noticed)
-
+        from confoundry.experiment.run.schedule import Schedule
         from confoundry.experiment.run.sweep import run_on_tune
         from confoundry.experiment.tracking.event_files import EventFiles
         from confoundry.experiment.tracking.gauges import Gauges
 
-        recorder.listeners.append(EventFiles(folder.path / "tensorboard"))
+        listeners.append(EventFiles(folder.path / "tensorboard"))
         if cluster_address():
-            recorder.listeners.append(gauges := Gauges(folder))
+            listeners.append(gauges := Gauges(folder))
             gauges.started(experiment, pending)
-        run_on_tune(pending, logs, folder.checkpoint, capacity, recorder)
-        recorder.ticked()
-
-
-class _Recorder(Listener):
-    """Writes each update to the folder, and only then tells the listeners."""
-
-    def __init__(
-        self, folder: ResultsFolder, provenance: dict[str, str], listeners: list[Listener]
-    ) -> None:
-        self.folder, self.provenance, self.listeners = folder, provenance, listeners
-        self.began_at: dict[str, float] = {}
-
-    def began(self, trial: Trial) -> None:
-        self.began_at[trial.id] = time.time()
-        for listener in self.listeners:
-            listener.began(trial)
-
-    def updated(self, trial: Trial, update: Update) -> None:
-        if update.result is not None:
-            now = time.time()
-            update.result |= {"started": self.began_at.pop(trial.id, now), "time": now}
-            update.result["provenance"] = self.provenance
-        self.folder.record(trial.id, update)
-        for listener in self.listeners:
-            listener.updated(trial, update)
-
-    def interrupted(self, trial: Trial) -> None:
-        for listener in self.listeners:
-            listener.interrupted(trial)
-
-    def noticed(self, message: str) -> None:
-        for listener in self.listeners:
-            listener.noticed(message)
-
-    def ticked(self) -> None:
-        for listener in self.listeners:
-            listener.ticked()
+        schedule = Schedule(pending, folder, listeners)
+        capacity = check_capacity(pending, schedule.noticed)
+        run_on_tune(schedule, logs, capacity, experiment.spec.trial_timeout)
+        schedule.ticked()

@@ -9,18 +9,21 @@ import math
 import tempfile
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ray import cloudpickle, tune
 
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.experiment.events import Listener, Update, failure
+from confoundry.experiment.events import Update, failure
 from confoundry.experiment.run.capacity import Capacity, present_capacity
 from confoundry.experiment.run.execution import execute
 from confoundry.experiment.run.ray_session import environment_variables
+from confoundry.experiment.run.schedule import Schedule
+from confoundry.experiment.run.watchdog import Watchdog
 from confoundry.experiment.spec.trial import Trial
+from confoundry.experiment.store.folder import ERROR
 
 ATTEMPTS = 3
 """How often a trial's process may die without having got any further."""
@@ -32,47 +35,54 @@ TUNE_VARIABLES = {
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
-Checkpoints = Callable[[str], bytes | None]
 
 
 def run_on_tune(
-    trials: Sequence[Trial],
+    schedule: Schedule,
     logs: Mapping[str, Demonstrations],
-    checkpoints: Checkpoints,
     capacity: Capacity,
-    listener: Listener,
+    timeout: float | None,
 ) -> None:
-    """Returns once `listener` has had a result for every trial.
+    """Returns once `schedule` has had a result for every trial.
 
-    `logs` holds the files' demonstrations, by the JSON of `Trial.demos`.
+    Args:
+        logs: the files' demonstrations, by the JSON of `Trial.demos`.
+        timeout: the seconds without progress after which a trial fails.
     """
-    queue = _Queue(trials, checkpoints, capacity, listener)
-    trainable = tune.with_resources(
-        tune.with_parameters(_trainable, logs=logs),
-        lambda config: tune.PlacementGroupFactory(config["bundles"]),
-    )
     # Enough waiting trials to fill the cluster at its largest, which is what makes it grow.
     waiting = {"TUNE_MAX_PENDING_TRIALS_PG": str(min(math.ceil(capacity.total("CPU")), 200))}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory() as unread, environment_variables(TUNE_VARIABLES | waiting):
+    with tempfile.TemporaryDirectory() as scratch, environment_variables(TUNE_VARIABLES | waiting):
+        watchdog = Watchdog(timeout, Path(scratch))
+        queue = _Queue(schedule, capacity, watchdog)
+        trainable = tune.with_resources(
+            tune.with_parameters(_trainable, logs=logs, watchdog=watchdog),
+            lambda config: tune.PlacementGroupFactory(config["bundles"]),
+        )
         tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(search_alg=queue, num_samples=-1, reuse_actors=True),
-            run_config=tune.RunConfig(storage_path=unread, verbose=0, callbacks=[_Relay(queue)]),
+            run_config=tune.RunConfig(
+                storage_path=scratch, verbose=0, stop=queue.prunes, callbacks=[_Relay(queue)]
+            ),
         ).fit()
 
 
-def _trainable(config: dict[str, Any], logs: Mapping[str, Demonstrations]) -> None:
-    packed, checkpoint = config["parcel"].take()
+def _trainable(
+    config: dict[str, Any], logs: Mapping[str, Demonstrations], watchdog: Watchdog
+) -> None:
+    import torch  # noqa: F401  Seconds that the watchdog should not count.
 
-    def send(update: Update) -> None:
+    def report(update: Update) -> None:
         tune.report({"parcel": _Parcel(update), "done": update.result is not None})
 
+    packed, checkpoint = config["parcel"].take()
     try:
         trial = cloudpickle.loads(packed)
     except Exception as error:
-        send(failure(f"A worker cannot load this trial: {error}. `submit` ships your modules."))
-    else:
+        report(failure(f"A worker cannot load this trial: {error}. `submit` ships your modules."))
+        return
+    with watchdog.watching(trial.id, report) as send:
         execute(trial, logs.get(trial.demos.model_dump_json()), checkpoint, send)
 
 
@@ -88,52 +98,56 @@ class _Parcel:
 
 
 class _Queue(tune.search.Searcher):
-    """Hands Tune the trials in order, and again those whose process died."""
+    """Hands Tune the schedule's trials, and again those whose process died."""
 
-    def __init__(
-        self,
-        trials: Sequence[Trial],
-        checkpoints: Checkpoints,
-        capacity: Capacity,
-        listener: Listener,
-    ) -> None:
+    def __init__(self, schedule: Schedule, capacity: Capacity, watchdog: Watchdog) -> None:
         super().__init__()
-        self.waiting = deque(trials)
-        self.checkpoints, self.capacity, self.listener = checkpoints, capacity, listener
+        self.schedule, self.capacity, self.watchdog = schedule, capacity, watchdog
         self.placed: dict[str, Trial] = {}
+        self.heard_at: dict[str, float] = {}
         self.deaths = Counter[str]()
         self.furthest_step: dict[str, float] = {}
         self.shortfall: str | None = None
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        if not self.waiting:
+        if (trial := self.schedule.take()) is None:
             return None if self.placed else self.FINISHED
-        trial = self.placed[trial_id] = self.waiting.popleft()
-        parcel = _Parcel((cloudpickle.dumps(trial), self.checkpoints(trial.id)))
+        self.placed[trial_id] = trial
+        parcel = _Parcel((cloudpickle.dumps(trial), self.schedule.folder.checkpoint(trial.id)))
         return {"parcel": parcel, "bundles": self.capacity.bundles(trial)}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Relay` reports the end of a trial, with more than Tune tells a searcher."""
 
+    def begin(self, trial_id: str) -> None:
+        self.heard_at[trial_id] = time.monotonic()
+        self.schedule.began(self.placed[trial_id])
+
+    def prunes(self, trial_id: str, result: dict[str, Any]) -> bool:
+        update = result["parcel"].content
+        return update is not None and self.schedule.prune(self.placed[trial_id], update)
+
     def receive(self, trial_id: str, update: Update) -> None:
+        self.heard_at[trial_id] = time.monotonic()
         trial = self.placed[trial_id] if update.result is None else self.placed.pop(trial_id)
         if update.checkpoint and update.points:
             step = update.points[-1]["step"]
             if step > self.furthest_step.get(trial.id, -1):
                 self.furthest_step[trial.id] = step
                 del self.deaths[trial.id]
-        self.listener.updated(trial, update)
+        self.schedule.updated(trial, update)
 
     def retry(self, trial_id: str, details: str) -> None:
-        trial = self.placed[trial_id]
+        trial, now = self.placed[trial_id], time.monotonic()
         self.deaths[trial.id] += 1
-        if self.deaths[trial.id] < ATTEMPTS:
-            self.waiting.appendleft(self.placed.pop(trial_id))
-            self.listener.interrupted(trial)
-            return
-        update = failure(f"Its process died {ATTEMPTS} times. Is the machine out of memory?")
-        update.files["error.txt"] = details.encode()
-        self.receive(trial_id, update)
+        if update := self.watchdog.verdict(trial.id, now - self.heard_at.get(trial_id, now)):
+            self.receive(trial_id, update)
+        elif self.deaths[trial.id] < ATTEMPTS:
+            self.schedule.interrupted(self.placed.pop(trial_id))
+        else:
+            update = failure(f"Its process died {ATTEMPTS} times. Is the machine out of memory?")
+            update.files[ERROR] = details.encode()
+            self.receive(trial_id, update)
 
     def explain_waiting(self) -> None:
         """Say so, once, when the machines that are up cannot hold a trial."""
@@ -143,7 +157,7 @@ class _Queue(tune.search.Searcher):
                 shortfall = f"{present.shortfall(trial, bundles, 'has')}. Waiting for more."
                 break
         if shortfall and shortfall != self.shortfall:
-            self.listener.noticed(shortfall)
+            self.schedule.noticed(shortfall)
         self.shortfall = shortfall
 
     def __getstate__(self) -> dict:
@@ -162,7 +176,7 @@ class _Relay(tune.Callback):
     def on_trial_start(self, *, trial: Any, **_: Any) -> None:
         trial.config["parcel"].take()
         trial.evaluated_params.clear()
-        self.events.append(lambda: self.queue.listener.began(self.queue.placed[trial.trial_id]))
+        self.events.append(lambda: self.queue.begin(trial.trial_id))
 
     def on_trial_result(self, *, trial: Any, result: dict, **_: Any) -> None:
         if update := result["parcel"].take():
@@ -178,7 +192,7 @@ class _Relay(tune.Callback):
         if time.monotonic() >= self.next_tick:
             self.next_tick = time.monotonic() + 1
             self.queue.explain_waiting()
-            self.queue.listener.ticked()
+            self.queue.schedule.ticked()
 
     def __getstate__(self) -> dict:
         return {}

@@ -26,6 +26,7 @@ METHODS = Registry(
 
 
 def get_method(name: str, /, **options: Any) -> Method:
+    """The method of that name or `module:Class`, with its options validated."""
     found = METHODS.load(name)
     if not (isinstance(found, type) and issubclass(found, Method)):
         raise ConfoundryError(f"'{name}' must be a subclass of confoundry.Method.")

@@ -17,6 +17,8 @@ MAX_DEPTH = 20
 
 @dataclass
 class Document:
+    """`origins` holds, for each key's path, the line or the `--set` that gave it."""
+
     path: Path
     values: dict[str, Any]
     origins: dict[KeyPath, str]
@@ -27,11 +29,13 @@ class Document:
         return next((self.origins[p] for p in prefixes if p in self.origins), str(self.path))
 
     def note_origin(self, key: KeyPath, origin: str) -> None:
+        """Say that `origin` has replaced `key` and all under it."""
         self.origins = {k: v for k, v in self.origins.items() if k[: len(key)] != key}
         self.origins[key] = origin
 
 
 def read_document(path: Path) -> Document:
+    """Read a YAML file whose top level is a mapping."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from confoundry.options import Options
 
@@ -13,6 +13,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def check_name(name: str) -> str:
+    """A name that can stand in a path, a spreadsheet and a page."""
     if isinstance(name, str):
         name = unicodedata.normalize("NFC", name)  # macOS writes an accent as a second character.
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .,+=()-]{0,99}", name):
@@ -60,9 +61,13 @@ class ExperimentSpec(Options):
     """`name` (built in, a Gymnasium id, or module:factory) and that environment's options."""
     demos: Demos = Demos()
     methods: list[dict[str, Any]] = Field(min_length=1)
-    """Each a name, or `name`, an optional `label` and that method's options."""
+    """Each a name, or `name`, an optional `label` and `tune`, and that method's options."""
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     """Dotted keys, each with the values to try. Every combination runs."""
     seeds: PositiveInt | Annotated[list[Seed], Field(min_length=1)] = 1
     """A count, or a list."""
     evaluation: Evaluation = Evaluation()
+    trial_timeout: Annotated[PositiveFloat, Field(le=10**8)] | None = 3600
+    """Seconds without progress after which a trial fails; null for no limit."""
+    mix_code: bool = False
+    """Go on in a folder whose results came from other code, and mark each row with its code."""

@@ -9,6 +9,7 @@ from confoundry.errors import ConfoundryError
 
 
 def digest_path(path: Path) -> str:
+    """The digest of a file, or of all the files under a folder."""
     if not path.exists():
         raise ConfoundryError(f"{path} does not exist. Paths start at the experiment file.")
     digest = hashlib.sha256()

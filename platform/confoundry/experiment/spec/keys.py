@@ -19,6 +19,7 @@ def expand_names(values: dict[str, Any]) -> None:
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
+    """From KEY=VALUE to the key, and the value as YAML reads it."""
     key, equals, text = assignment.partition("=")
     if not equals or not key.strip():
         raise ConfoundryError(f"--set {assignment}: write KEY=VALUE, as in --set env.k=5.")
@@ -76,7 +77,7 @@ def _paths(values: dict[str, Any], key: str) -> list[KeyPath]:
         prefix = next((n for n in [*names, str(index)] if rest.startswith(f"{n}.")), None)
         if prefix is not None:
             chosen.append((head, index, *rest[len(prefix) + 1 :].split(".")))
-        elif rest.partition(".")[0] in options:
+        elif rest.partition(".")[0] in (*options, *entry.keys() & {"tune"}):
             chosen.append((head, index, *rest.split(".")))
     if not chosen:
         word = rest.partition(".")[0]

@@ -6,7 +6,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from confoundry.experiment.spec.experiment import MAX_TRIALS, Demos, ExperimentS
 from confoundry.experiment.spec.inputs import digest_path, module_files
 from confoundry.experiment.spec.keys import apply_override, assign, expand_names
 from confoundry.experiment.spec.trial import Trial
+from confoundry.experiment.spec.tuning import plan_tuning
 from confoundry.method import Method
 from confoundry.options import KeyPath
 
@@ -28,12 +29,15 @@ SWEEPABLE = ("env", "demos.", "methods.", "evaluation.")
 
 @dataclass(frozen=True)
 class Experiment:
+    """A validated experiment file, and its trials in the order in which they run."""
+
     path: Path
     spec: ExperimentSpec
     trials: list[Trial]
 
 
 def shipped_experiments() -> dict[str, Path]:
+    """The files that `confoundry run` finds by name."""
     package = Path(__file__).parents[2]
     # A wheel holds them inside the package; a checkout, at its top.
     folder = next(f for f in (package, package.parents[1]) if (f / "experiments").is_dir())
@@ -53,6 +57,7 @@ def find_experiment(name: str | Path) -> Path:
 
 
 def load_experiment(name: str | Path, overrides: Sequence[str] = ()) -> Experiment:
+    """Read, validate and plan a file or a shipped experiment. Each override is KEY=VALUE."""
     document = read_document(find_experiment(name))
     folder = str(document.path.resolve().parent)
     if folder not in sys.path:
@@ -80,6 +85,9 @@ class _Planner:
         for combination in itertools.product(*spec.sweep.values()):
             for trial in self.cell(dict(zip(spec.sweep, combination, strict=True)), seeds):
                 trials.setdefault(trial.id, trial)
+        searches = {t.search_id: t.tuning.trials for t in trials.values() if t.tuning}
+        with self.blaming("methods"):
+            _check_size(len(trials) + sum(searches.values()))
         return Experiment(self.document.path, spec, list(trials.values()))
 
     @contextmanager
@@ -96,11 +104,7 @@ class _Planner:
     def check_grid(self, spec: ExperimentSpec, seed_count: int) -> None:
         size = math.prod(map(len, spec.sweep.values())) * len(spec.methods) * seed_count
         with self.blaming("sweep" if spec.sweep else "seeds"):
-            if size > MAX_TRIALS:
-                raise ConfoundryError(
-                    f"the grid has {size:,} trials, and the limit is {MAX_TRIALS:,}. "
-                    "Split it into several experiments."
-                )
+            _check_size(size)
         lists = {("sweep", key): values for key, values in spec.sweep.items()}
         for path, values in [*lists.items(), (("seeds",), spec.seeds)]:
             with self.blaming(*path):
@@ -128,26 +132,39 @@ class _Planner:
             files = environment.files() if environment else {}
             file_digests = {key: self.digest(path) for key, path in files.items()}
         demos, demo_settings = self.demos(spec.demos)
-        methods: dict[str, tuple[Method, dict[str, Any], dict[str, Any]]] = {}
+        methods: dict[str, Trial] = {}
         for index, entry in enumerate(spec.methods):
             with self.blaming("methods", index):
                 name, options = _split_name(entry)
                 label = _label(options.pop("label", None), name, taken=methods)
+                tune = options.pop("tune", None)
                 method = get_method(name, **options)
                 _check_fit(name, method, environment, demos)
+                own_files = {key: self.digest(path) for key, path in method.files().items()}
             keys = {k for p, k in self.swept_places.items() if p[0] != "methods" or p[1] == index}
             code = self.code_digests(name, env_settings.get("name"), env_settings.get("expert"))
-            settings = {
+            settings: dict[str, Any] = {
                 "env": env_settings,
                 "demos": demo_settings,
                 "method": {"name": name, **_recorded_options(method, environment)},
                 "evaluation": spec.evaluation.model_dump(),
-                "code": code | file_digests,
+                "code": code | file_digests | own_files,
             }
-            methods[label] = method, {k: v for k, v in swept.items() if k in keys}, settings
-        for seed, (label, (method, own, settings)) in itertools.product(seeds, methods.items()):
-            seeded = settings | {"seed": seed}
-            yield Trial(label, method, environment, demos, spec.evaluation, seed, own, seeded)
+            tuning = None
+            if tune is not None:
+                with self.blaming("methods", index, "tune"):
+                    tuning = plan_tuning(tune, name, method, options, environment)
+                    if tuning.seed in seeds:
+                        raise ConfoundryError("its 'seed' is a reported one. Give it another.")
+                settings["tune"] = tuning.model_dump(mode="json", exclude_none=True)
+                for option in tuning.space:
+                    settings["method"].pop(option, None)
+            own = {key: value for key, value in swept.items() if key in keys}
+            methods[label] = Trial(
+                label, method, environment, demos, spec.evaluation, 0, own, settings, tuning
+            )
+        for seed, trial in itertools.product(seeds, methods.values()):
+            yield replace(trial, seed=seed, settings=trial.settings | {"seed": seed})
 
     def environment(self, entry: dict | None) -> tuple[Environment | None, dict[str, Any]]:
         if entry is None:
@@ -175,6 +192,14 @@ class _Planner:
     def _code_digests(self, method: str, env: str | None, expert: str | None) -> dict[str, str]:
         targets = [METHODS.target(method), env and ENVIRONMENTS.target(env), expert]
         return {name: self.digest(path) for name, path in module_files(targets).items()}
+
+
+def _check_size(trials: int) -> None:
+    if trials > MAX_TRIALS:
+        raise ConfoundryError(
+            f"the grid has {trials:,} trials, and the limit is {MAX_TRIALS:,}. "
+            "Split it into several experiments."
+        )
 
 
 def _split_name(entry: dict[str, Any]) -> tuple[str, dict[str, Any]]:

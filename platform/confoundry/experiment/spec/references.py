@@ -1,7 +1,7 @@
 """Reference policies, which run like methods."""
 
 from dataclasses import replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar, cast
 
 import gymnasium as gym
 
@@ -15,6 +15,9 @@ from confoundry.envs.rollout import (
 from confoundry.errors import ConfoundryError
 from confoundry.imitation.methods import BcSeq
 from confoundry.method import Learned, Method, Task
+
+if TYPE_CHECKING:
+    from confoundry.policy.policy import Policy
 
 
 class _Reference(Method):
@@ -69,4 +72,6 @@ class Oracle(BcSeq):
         clean = record_demonstrations(
             task.environment, episodes, task.demonstration_seed, noise_free_labels=True
         )
-        return super().learn(replace(task, demonstrations=clean))
+        learned = super().learn(replace(task, demonstrations=clean))
+        cast("Policy", learned.policy).spec.about["method"] = "oracle"
+        return learned

@@ -7,12 +7,14 @@ from pydantic.json_schema import models_json_schema
 from confoundry.envs.catalog import ENVIRONMENTS
 from confoundry.experiment.spec.catalog import METHODS
 from confoundry.experiment.spec.experiment import ExperimentSpec
+from confoundry.experiment.spec.tuning import Tuning
 
 
 def experiment_schema() -> dict[str, Any]:
+    """The schema, with the options of each built-in method and environment."""
     methods = {name: METHODS.load(name) for name in METHODS.built_in}
     environments = {name: ENVIRONMENTS.load(name) for name in ENVIRONMENTS.built_in}
-    models = [ExperimentSpec, *methods.values(), *environments.values()]
+    models = [ExperimentSpec, Tuning, *methods.values(), *environments.values()]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
 
@@ -33,5 +35,7 @@ def experiment_schema() -> dict[str, Any]:
     root = take(ExperimentSpec)
     root["required"].remove("name")
     root["properties"]["env"] |= choice(environments)
-    root["properties"]["methods"]["items"] = choice(methods, label={"type": "string"})
+    root["properties"]["methods"]["items"] = choice(
+        methods, label={"type": "string"}, tune=references[Tuning, "validation"]
+    )
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, **schema}

@@ -1,12 +1,14 @@
-"""A copy of the results folder on S3, from which a run can resume on any machine."""
+"""A copy of the results folder on S3, from which a run can resume on any machine.
+
+boto3 carries the files. Of the file-system libraries, pyarrow has no conditional write for the
+lease, s3fs holds botocore back, and obstore must be told a bucket's region.
+"""
 
 import hashlib
 import socket
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -24,13 +26,13 @@ from confoundry.experiment.store.folder import (
     Copy,
     ResultsFolder,
 )
+from confoundry.experiment.store.lease import Lease
 
 if TYPE_CHECKING:
     from confoundry.experiment.events import Update
     from confoundry.experiment.spec.trial import Trial
 
 LEASE = ".lease"
-LEASE_SECONDS = 120
 SECONDS_BETWEEN_UPLOADS = 2.0
 S3_ERRORS = (BotoCoreError, ClientError)
 
@@ -40,16 +42,17 @@ class Bucket:
 
     def __init__(self, url: str) -> None:
         self.url = url
-        self.name, _, prefix = url.removeprefix("s3://").partition("/")
+        name, _, prefix = url.removeprefix("s3://").partition("/")
         self.prefix = f"{prefix.strip('/')}/"
-        if not url.startswith("s3://") or not self.name or self.prefix == "/":
+        if not url.startswith("s3://") or not name or self.prefix == "/":
             raise ConfoundryError(f"'{url}' is not a folder on S3. Write s3://BUCKET/FOLDER.")
         limits = Config(connect_timeout=10, read_timeout=30, retries={"max_attempts": 2})
         with self.explaining():
-            self.client = boto3.client("s3", config=limits)
+            self.bucket = boto3.resource("s3", config=limits).Bucket(name)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
+        """Turns boto3's errors into advice."""
         try:
             yield
         except S3_ERRORS as error:
@@ -58,69 +61,30 @@ class Bucket:
                 "and, for a server other than Amazon's, AWS_ENDPOINT_URL."
             ) from error
 
-    def call(self, operation: str, name: str, **arguments: Any) -> dict[str, Any]:
-        return getattr(self.client, operation)(
-            Bucket=self.name, Key=self.prefix + name, **arguments
-        )
+    def __getitem__(self, name: str) -> Any:
+        return self.bucket.Object(self.prefix + name)
 
-    def listing(self) -> dict[str, dict[str, Any]]:
-        pages = self.client.get_paginator("list_objects_v2")
+    def listing(self) -> dict[str, Any]:
+        """boto3's summary of each file, by its relative name."""
         with self.explaining():
-            return {
-                entry["Key"].removeprefix(self.prefix): entry
-                for page in pages.paginate(Bucket=self.name, Prefix=self.prefix)
-                for entry in page.get("Contents", [])
-                if entry["Key"] != self.prefix + LEASE and not entry["Key"].endswith("/")
-            }
+            entries = self.bucket.objects.filter(Prefix=self.prefix)
+            found = {entry.key.removeprefix(self.prefix): entry for entry in entries}
+        return {n: entry for n, entry in found.items() if n != LEASE and entry.key[-1] != "/"}
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, before: Callable[[], None] = lambda: None) -> bytes:
+        """A file's content."""
         with self.explaining():
-            return self.call("get_object", name)["Body"].read()
+            before()
+            return self[name].get()["Body"].read()
 
-    def copy(self) -> Copy:
+    def copy(self, before_each_read: Callable[[], None] = lambda: None) -> Copy:
+        """The files, each of which is downloaded only if it is read."""
         return {
-            name: CopiedFile(entry["LastModified"].timestamp(), partial(self.read, name))
+            name: CopiedFile(
+                entry.last_modified.timestamp(), partial(self.read, name, before_each_read)
+            )
             for name, entry in self.listing().items()
         }
-
-
-class _Lease:
-    """Keeps other machines out. It lapses unless renewed, so a dead one blocks nobody for long."""
-
-    def __init__(self, bucket: Bucket, holder: str) -> None:
-        self.bucket, self.holder = bucket, holder
-        self.renewed_at = -float(LEASE_SECONDS)
-
-    def hold(self) -> None:
-        """Take or renew it. The write is conditional, so only one of two rivals succeeds."""
-        if time.monotonic() - self.renewed_at < LEASE_SECONDS / 6:
-            return
-        try:
-            held = self.bucket.call("get_object", LEASE)
-        except self.bucket.client.exceptions.NoSuchKey:
-            condition = {"IfNoneMatch": "*"}
-        else:
-            holder = held["Body"].read().decode().rpartition(" at ")[0]
-            now = parsedate_to_datetime(held["ResponseMetadata"]["HTTPHeaders"]["date"][:29])
-            age = (now - held["LastModified"]).total_seconds()
-            if holder != self.holder and age < LEASE_SECONDS:
-                raise self._refusal(holder)
-            condition = {"IfMatch": held["ETag"]}
-        try:
-            self.bucket.call(
-                "put_object", LEASE, Body=f"{self.holder} at {time.time()}", **condition
-            )
-        except ClientError as error:
-            if error.response["ResponseMetadata"]["HTTPStatusCode"] in (409, 412):
-                raise self._refusal("another machine") from None
-            raise
-        self.renewed_at = time.monotonic()
-
-    def _refusal(self, holder: str) -> ConfoundryError:
-        return ConfoundryError(
-            f"Another run, from {holder}, is writing to {self.bucket.url}. Wait for it, or choose "
-            f"another --storage. If it has died, try again in {LEASE_SECONDS} seconds."
-        )
 
 
 class Replica(Listener):
@@ -128,7 +92,9 @@ class Replica(Listener):
 
     def __init__(self, bucket: Bucket, folder: ResultsFolder) -> None:
         self.bucket, self.folder = bucket, folder
-        self.lease = _Lease(bucket, f"{socket.gethostname()}:{folder.path.resolve()}")
+        self.lease = Lease(
+            bucket[LEASE], f"{socket.gethostname()}:{folder.path.resolve()}", bucket.url
+        )
         self.error: str | None = None
         """Why the copy is not up to date, if it is not."""
         self._digests: dict[str, str] = {}
@@ -136,25 +102,25 @@ class Replica(Listener):
         self._stopped = threading.Event()
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
+    def claimed(self, notice: Callable[[str], None] = print) -> Iterator[None]:
         """Hold the bucket's folder, and take from it what the local one lacks."""
-        if (copy := self.bucket.copy()) and MANIFEST not in copy:
+        if (listing := self.bucket.listing()) and MANIFEST not in listing:
             raise ConfoundryError(f"{self.bucket.url} holds other files. Choose an empty folder.")
         with self.bucket.explaining():
-            self.lease.hold()
+            self.lease.take(notice)
         try:
-            if copy:
+            if copy := self.bucket.copy(self.lease.hold):
                 self.folder.absorb(copy)
             yield
         finally:
             with suppress(ConfoundryError, *S3_ERRORS):
-                self.lease.hold()
-                self.bucket.call("delete_object", LEASE)
+                self.lease.release()
 
     @contextmanager
     def uploading(self) -> Iterator[None]:
+        """Keep the copy up to date, and bring it up to date once more at the end."""
         listing = self.bucket.listing()
-        self._digests = {name: entry["ETag"].strip('"') for name, entry in listing.items()}
+        self._digests = {name: entry.e_tag.strip('"') for name, entry in listing.items()}
         self._changed.add("")
         thread = threading.Thread(target=self._follow, daemon=True)
         thread.start()
@@ -168,6 +134,8 @@ class Replica(Listener):
 
     def updated(self, trial: Trial, update: Update) -> None:
         self._changed.add(f"trials/{trial.id}")
+        if search := trial.search_id or trial.settings.get("search"):
+            self._changed.add(f"trials/{search}")
 
     def _follow(self) -> None:
         while not self._stopped.is_set():
@@ -191,9 +159,9 @@ class Replica(Listener):
             if self._digests.get(name) == digest:
                 continue
             self.lease.hold()
-            self.bucket.call("put_object", name, Body=content)
+            self.bucket[name].put(Body=content)
             self._digests[name] = digest
             for spent in (f"{name.rpartition('/')[0]}/{last}" for last in (CHECKPOINT, ERROR)):
                 if spent in self._digests and not (self.folder.path / spent).exists():
-                    self.bucket.call("delete_object", spent)
+                    self.bucket[spent].delete()
                     del self._digests[spent]

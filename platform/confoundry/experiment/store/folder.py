@@ -1,38 +1,44 @@
 """The results folder: the one record of what has run. MLflow and the report mirror it.
 
-experiment.json         the resolved experiment and its trials
-trials/ID/result.json   written last, so a trial that has one is whole
-trials/ID/curve.json    its learning curves
-trials/ID/checkpoint    while it is unfinished
+experiment.json              the resolved experiment and its trials
+trials/ID/result.json        written last, so a trial that has one is whole
+trials/ID/curve.json         its learning curves
+trials/ID/episodes.json      its evaluation episodes, by column
+trials/ID/code.json          the digests of the code that it ran
+trials/ID/checkpoint         while it is unfinished
+trials/ID/final-checkpoint   to go on from, if its steps are raised
 trials/ID/policy/
+trials/ID/search.json        for a search: its candidates, which are trials too, and its winner
 """
 
 import json
 import re
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
 from confoundry.errors import ConfoundryError
+from confoundry.experiment.events import Update
+from confoundry.experiment.spec.code import OURS, Code, continued
 from confoundry.files import DRAFT_PREFIX, write_atomically
-
-if TYPE_CHECKING:
-    from confoundry.experiment.events import Update
-    from confoundry.experiment.spec.plan import Experiment
 
 FORMAT = "confoundry-results"
 VERSION = 1
 MANIFEST = "experiment.json"
 RESULT, CURVE, CHECKPOINT, ERROR = "result.json", "curve.json", "checkpoint", "error.txt"
+EPISODES, CODE, SEARCH, FINAL = "episodes.json", "code.json", "search.json", "final-checkpoint"
+TABLES = ("results.csv", "episodes.csv", "table.tex")
+RELEASED_CODE = {OURS: "0.1.0"}  # That release kept no digests.
 # What a copy holds. MLflow's store is left out: it is large, always changing, and can be rebuilt.
-COPIED = (MANIFEST, "trials", "tensorboard", "figures", "results.csv", "report.html")
+COPIED = (MANIFEST, "trials", "tensorboard", "figures", "report.html", *TABLES)
 
 
 class CopiedFile(NamedTuple):
+    """When a file of a copy was last written, in Unix time, and how to get its content."""
+
     modified: float
     read: Callable[[], bytes]
 
@@ -42,43 +48,79 @@ Copy = Mapping[str, CopiedFile]
 
 
 class ResultsFolder:
+    """Reads and writes the files above. Reading is safe while a run writes."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
     @classmethod
     def named(cls, out: str | Path | None, experiment_name: str) -> ResultsFolder:
+        """The folder that `--out` names, or else results/NAME."""
         if re.match(r"\w\w+:/", str(out)):
             raise ConfoundryError("--out must be a local folder. For S3, use --storage s3://...")
         path = Path(out or Path("results", experiment_name)).expanduser()
         return cls(path.resolve() if ".." in path.parts else path)
 
     def trial_path(self, trial_id: str) -> Path:
+        """The trial's own folder."""
         return _inside(self.path, f"trials/{trial_id}")
 
     def exists(self) -> bool:
+        """Whether an experiment has begun here."""
         return (self.path / MANIFEST).exists()
 
     def manifest(self) -> dict[str, Any]:
+        """experiment.json. Each entry of its `trials` is from `Trial.describe`."""
         return _checked(_read_json(self.path / MANIFEST), self.path)
 
     def result(self, trial_id: str) -> dict[str, Any] | None:
+        """`status` (ok, failed or pruned) with `metrics` or `error`; None if it has not ended."""
         return _read_json(self.trial_path(trial_id) / RESULT)
 
     def succeeded(self, trial_id: str) -> bool:
-        return (self.result(trial_id) or {}).get("status") == "ok"
+        """Whether it has ended without failing, and so never runs again."""
+        return (self.result(trial_id) or {}).get("status") in ("ok", "pruned")
+
+    def holds_work(self, trial_id: str) -> bool:
+        """Whether dropping the trial would lose anything."""
+        return self.succeeded(trial_id) or (self.trial_path(trial_id) / CHECKPOINT).exists()
 
     def curve(self, trial_id: str) -> list[dict[str, float]]:
+        """The learning curves' points, each with its `step` and `time`."""
         return _read_json(self.trial_path(trial_id) / CURVE) or []
 
+    def episodes(self, trial_id: str) -> dict[str, list]:
+        """Columns with a value for each evaluation episode; none if it had no roll-outs."""
+        return _read_json(self.trial_path(trial_id) / EPISODES) or {}
+
+    def code(self, trial_id: str) -> Code:
+        """What a trial that holds work has run. `spec.code.mixed_code` compares these."""
+        return _read_json(self.trial_path(trial_id) / CODE) or RELEASED_CODE
+
     def checkpoint(self, trial_id: str) -> bytes | None:
+        """The latest state of an unfinished trial."""
         path = self.trial_path(trial_id) / CHECKPOINT
         return path.read_bytes() if path.exists() else None
+
+    def last_state(self, trial_id: str) -> Path | None:
+        """The file from which the trial can go on, whether it has finished or not."""
+        paths = (self.trial_path(trial_id) / name for name in (CHECKPOINT, FINAL))
+        return next(filter(Path.exists, paths), None)
+
+    def search(self, search_id: str) -> dict[str, Any]:
+        """Its `candidates` so far; once it has ended, also `chosen` and the `winner`'s id."""
+        return _read_json(self.trial_path(search_id) / SEARCH) or {"candidates": []}
+
+    def candidates(self, search_id: str) -> list[dict[str, Any]]:
+        """Entries like those of the manifest's trials, each with the `values` that it tries."""
+        return self.search(search_id)["candidates"]
 
     def artifacts(self, trial_id: str) -> dict[str, bytes]:
         """The policy and whatever else the method left."""
         under = f"trials/{trial_id}/"
         files = {name.removeprefix(under): content for name, content in self.contents(under)}
-        return {name: files[name] for name in files.keys() - {RESULT, CURVE, CHECKPOINT}}
+        ours = {RESULT, CURVE, CHECKPOINT, EPISODES, CODE, FINAL}
+        return {name: files[name] for name in files.keys() - ours}
 
     def contents(self, under: str = "") -> Iterator[tuple[str, bytes]]:
         """The files for a copy, in a safe order. A run may be writing meanwhile."""
@@ -93,7 +135,12 @@ class ResultsFolder:
                     yield name, path.read_bytes()
 
     def record(self, trial_id: str, update: Update) -> None:
+        """Write an update, in an order that leaves the trial whole at every moment."""
         root = self.trial_path(trial_id)
+        if update.code and (update.checkpoint is not None or update.result is not None):
+            earlier = self.code(trial_id) if (root / CHECKPOINT).exists() else {}
+            if (code := continued(earlier, update.code)) != earlier:
+                write_atomically(root / CODE, json.dumps(code))
         if update.points:
             # A trial that restarts from a checkpoint repeats the steps after it.
             kept = [p for p in self.curve(trial_id) if p["step"] < update.points[0]["step"]]
@@ -106,6 +153,17 @@ class ResultsFolder:
             write_atomically(root / RESULT, json.dumps(update.result, indent=2))
             self._tidy(trial_id)
 
+    def record_search(self, search_id: str, state: dict[str, Any]) -> None:
+        """Write what `search` reads."""
+        write_atomically(self.trial_path(search_id) / SEARCH, json.dumps(state))
+
+    def hand_over(self, earlier: str, later: str) -> None:
+        """Let the trial `later` go on from where `earlier` got to. That one's files stay."""
+        state = self.last_state(earlier)
+        if state is not None and not self.holds_work(later):
+            update = Update(self.curve(earlier), state.read_bytes(), code=self.code(earlier))
+            self.record(later, update)
+
     def _tidy(self, trial_id: str) -> None:
         if self.succeeded(trial_id):
             for name in (CHECKPOINT, ERROR):
@@ -114,7 +172,7 @@ class ResultsFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder against other runs. The lock ends with its process, however that ends."""
-        self._check_not_foreign()
+        self.check_not_foreign()
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock")
         try:
@@ -128,36 +186,20 @@ class ResultsFolder:
         finally:
             lock.release()
 
-    def _check_not_foreign(self) -> None:
+    def check_not_foreign(self) -> None:
+        """Refuse a folder that holds files, but no experiment."""
         if self.path.is_file() or (any(self.path.glob("[!.]*")) and not self.exists()):
             raise ConfoundryError(f"{self.path} holds other files. Give --out an empty folder.")
 
-    def check_belongs(self, trials: list[dict[str, Any]]) -> None:
-        """An experiment may grow, but never drop or change a trial that holds work."""
-        self._check_not_foreign()
-        ids = {trial["id"] for trial in trials}
-        for before in self.manifest()["trials"] if self.exists() else []:
-            if before["id"] in ids:
-                continue
-            if self.succeeded(before["id"]) or self.checkpoint(before["id"]):
-                raise ConfoundryError(
-                    f"{self.path} holds results of a different experiment: "
-                    f"{_describe_change(before, trials)}. They are untouched. Choose another "
-                    "folder with --out, or delete that one."
-                )
+    def different_experiment(self, change: str) -> ConfoundryError:
+        """The refusal of a `change` to a trial that holds work."""
+        return ConfoundryError(
+            f"{self.path} holds results of a different experiment: {change}. They are untouched. "
+            "Choose another folder with --out, or delete that one."
+        )
 
-    def adopt(self, experiment: Experiment, provenance: dict[str, str]) -> None:
-        manifest = {
-            "uid": uuid.uuid4().hex,
-            "provenance": provenance,
-            "experiment": experiment.spec.model_dump(mode="json"),
-            "trials": [trial.describe() for trial in experiment.trials],
-        }
-        self._write_manifest(manifest)
-
-    def _write_manifest(self, manifest: dict[str, Any]) -> None:
-        self.check_belongs(manifest["trials"])
-        # MLflow knows the folder's runs by its uid.
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        """Write experiment.json. The folder keeps its `uid`, by which MLflow knows its runs."""
         uid = self.manifest()["uid"] if self.exists() else manifest["uid"]
         content = {"format": FORMAT, "version": VERSION, **manifest, "uid": uid}
         write_atomically(self.path / MANIFEST, json.dumps(content))
@@ -168,9 +210,14 @@ class ResultsFolder:
             theirs = _checked(json.loads(copy[MANIFEST].read()), "The copy")
         except KeyError, json.JSONDecodeError:
             raise ConfoundryError(f"The copy has no readable {MANIFEST}. Check its name.") from None
-        ids = {trial["id"] for trial in theirs["trials"]}
-        if not (self.exists() and ids < {trial["id"] for trial in self.manifest()["trials"]}):
-            self._write_manifest(theirs)
+        self.check_not_foreign()
+        ours = self.manifest() if self.exists() else {"trials": []}
+        if not (known := _known_ids(theirs)) < _known_ids(ours):
+            for entry in ours["trials"]:
+                if entry["id"] not in known and self.holds_work(entry["id"]):
+                    raise self.different_experiment(f"the copy lacks its '{entry['name']}'")
+            self.write_manifest(theirs)
+        ids = {name.split("/")[1] for name in copy if name.startswith("trials/")}
         finished = set(filter(self.succeeded, ids))
         for name in sorted(copy, key=lambda name: name.endswith(RESULT)):
             kind, trial_id, *_ = *name.split("/"), ""
@@ -186,6 +233,7 @@ class ResultsFolder:
 
 
 def curve_values(point: dict[str, float]) -> dict[str, float]:
+    """A point without its `step` and `time`."""
     return {name: value for name, value in point.items() if name not in ("step", "time")}
 
 
@@ -214,16 +262,8 @@ def _checked(manifest: Any, where: object) -> dict[str, Any]:
     return manifest
 
 
-def _describe_change(before: dict[str, Any], trials: list[dict[str, Any]]) -> str:
-    old = flatten(before["settings"])
-    for trial in trials:
-        if trial["name"] == before["name"]:
-            new = flatten(trial["settings"])
-            for key in [*old, *new]:
-                if old.get(key) != new.get(key):
-                    change = f"{key} was {old.get(key)} and is now {new.get(key)}"
-                    return f"in '{before['name']}', {change}"
-    return f"this one has no trial '{before['name']}'"
+def _known_ids(manifest: dict[str, Any]) -> set[str]:
+    return {entry["id"] for entry in manifest["trials"]} | manifest.get("replaced", {}).keys()
 
 
 def _read_json(path: Path) -> Any:

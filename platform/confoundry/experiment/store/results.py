@@ -8,11 +8,21 @@ from typing import Any
 import pandas as pd
 
 from confoundry.data.table import FORMULA_START
+from confoundry.experiment.spec.code import mixed_code
 from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.store.searches import describe_searches
 from confoundry.files import write_atomically
 from confoundry.report.results import Results, Unfinished
 
 STANDARD_METRICS = ["score", "return", "mse", "success", "cpu_seconds"]
+
+
+def load_results(folder: str | Path) -> Results:
+    """Read a results folder, also while its sweep runs. It writes nothing.
+
+    `table` (results.csv), `episodes` (episodes.csv), `curve_table` and `candidates` are DataFrames.
+    """
+    return collect_results(ResultsFolder(Path(folder).expanduser()))
 
 
 def collect_results(folder: ResultsFolder) -> Results:
@@ -27,7 +37,9 @@ def collect_results(folder: ResultsFolder) -> Results:
                 {"method": trial["method"], "seed": trial["seed"], "status": result["status"]}
                 | point
                 | result.get("metrics", {})
-                | {"trial": trial["id"], "error": result.get("error")}
+                | {f"tuned.{key}": as_cell(value) for key, value in result.get("tuned", {}).items()}
+                | {"resumed": result.get("resumed"), "trial": trial["id"]}
+                | {"error": result.get("error")}
             )
             if curve := folder.curve(trial["id"]):
                 curves[trial["id"]] = curve
@@ -35,7 +47,9 @@ def collect_results(folder: ResultsFolder) -> Results:
                 pictures[f"{path.stem}: {trial['name']}"] = path
         elif curve := folder.curve(trial["id"]):
             unfinished.append(Unfinished(trial["method"], point, curve))
-    first, last = ["method", *swept, "seed", "status", *STANDARD_METRICS], ["trial", "error"]
+    warnings = _mark_mixed_code(folder, [row for row in rows if row["status"] == "ok"])
+    first = ["method", *swept, "seed", "status", *STANDARD_METRICS]
+    last = ["resumed", "trial", "error"]
     others = dict.fromkeys(name for row in rows for name in row if name not in first + last)
     table = pd.DataFrame(rows, columns=[*first, *others, *last], dtype=object)
     # Swept values stay objects, so that a 5 beside an empty cell does not become 5.0.
@@ -55,20 +69,51 @@ def collect_results(folder: ResultsFolder) -> Results:
         experiment=_resolved(manifest["experiment"], settings),
         names={label: one["method"]["name"] for label, one in settings.items()},
         unfinished=unfinished,
+        episodes=_episodes(
+            folder, table[table["status"] == "ok"][["method", *swept, "seed", "trial"]]
+        ),
+        searches=describe_searches(folder),
+        warnings=warnings,
     )
 
 
+def _mark_mixed_code(folder: ResultsFolder, rows: list[dict[str, Any]]) -> list[str]:
+    """If the rows come from several versions of the code, give each a `code`, and say so."""
+    codes = [folder.code(row["trial"]) for row in rows]
+    if not (mixed := mixed_code(codes)):
+        return []
+    for row, code in zip(rows, codes, strict=True):
+        row["code"] = "; ".join(f"{name} {code[name]}" for name in mixed if name in code)
+    return [
+        f"These results mix versions of the code ({', '.join(mixed)}), and the means pool them. "
+        "The column 'code' of results.csv says which made each row."
+    ]
+
+
+def _episodes(folder: ResultsFolder, trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials' own columns outrank an environment's of the same name."""
+    rows = [
+        dict(zip(columns, values, strict=True)) | {"trial": trial_id}
+        for trial_id in trials["trial"]
+        for columns in [folder.episodes(trial_id)]
+        for values in zip(*columns.values(), strict=True)
+    ]
+    episodes = pd.DataFrame(rows or {"episode": [], "return": [], "trial": trials["trial"][:0]})
+    return trials.merge(episodes, on="trial", suffixes=(None, "_info"))
+
+
 def write_table(results: Results, folder: Path) -> None:
-    """Write results.csv, in which no text can be taken for a formula."""
+    """Write results.csv and episodes.csv, in which no text can be taken for a formula."""
 
     def as_text(cell: Any) -> Any:
         is_formula = isinstance(cell, str) and re.match(FORMULA_START, cell)
         return f"'{cell}" if is_formula else cell
 
-    table = results.table.copy()
-    for name in table.select_dtypes(exclude="number"):
-        table[name] = pd.Series([as_text(cell) for cell in table[name]], dtype=object)
-    write_atomically(folder / "results.csv", table.to_csv(index=False))
+    for file, table in {"results.csv": results.table, "episodes.csv": results.episodes}.items():
+        table = table.rename(columns=as_text)
+        for name in table.select_dtypes(exclude="number"):
+            table[name] = pd.Series([as_text(cell) for cell in table[name]], table.index, object)
+        write_atomically(folder / file, table.to_csv(index=False))
 
 
 def as_cell(value: Any) -> Any:

@@ -56,7 +56,7 @@ class Gauges(Listener):
             self.states[trial.id] = update.result["status"]
             self.latest.pop(trial.name, None)
             score = update.result.get("metrics", {}).get("score")
-            if isinstance(score, float) and math.isfinite(score):
+            if not trial.is_candidate and isinstance(score, float) and math.isfinite(score):
                 self.scores[trial.label].append(score)
             return
         for point in update.points:

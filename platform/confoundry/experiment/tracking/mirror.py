@@ -112,6 +112,7 @@ class _Follower:
     def sync_all(self) -> None:
         self.tracker = None  # The experiment may have been deleted meanwhile.
         tracker = self.connect()
+        tracker.find_candidates()
         for trial_id in {**tracker.trials, **tracker.runs}:
             tracker.sync(trial_id)
 

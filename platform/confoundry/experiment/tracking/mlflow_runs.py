@@ -16,7 +16,7 @@ from confoundry.experiment.tracking.mlflow_store import FOLDER_TAG, artifact_roo
 
 TRIAL_TAG, ERROR_TAG = "confoundry.trial", "error"
 KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
-STATUSES = {"ok": "FINISHED", "failed": "FAILED", None: "KILLED"}
+STATUSES = {"ok": "FINISHED", "pruned": "FINISHED", "failed": "FAILED", None: "KILLED"}
 CURVE_PREFIX = "train/"  # So that `return` is the evaluation's alone.
 MAX_TEXT = 5000
 
@@ -39,11 +39,17 @@ class Tracker:
         manifest = folder.manifest()
         self.folder = folder
         self.trials = {trial["id"]: trial for trial in manifest["trials"]}
+        self.find_candidates()
         self.client = MlflowClient(server or open_store(folder.path, manifest["uid"]))
         self.tags, self.provenance = {FOLDER_TAG: manifest["uid"]}, manifest.get("provenance", {})
         artifacts = None if server else artifact_root(folder.path)
         self.experiment_id = self._experiment(manifest["experiment"]["name"], artifacts)
         self.runs = self._find_runs()
+
+    def find_candidates(self) -> None:
+        """Add those that the searches have proposed so far to `trials`."""
+        for search in {trial["search"] for trial in self.trials.values() if "search" in trial}:
+            self.trials |= {entry["id"]: entry for entry in self.folder.candidates(search)}
 
     def _experiment(self, wanted: str, artifacts: str | None) -> str:
         """A deleted experiment keeps its name and takes no runs, so "NAME (2)" follows it."""
@@ -74,6 +80,8 @@ class Tracker:
         if run is not None and run.status == status != "RUNNING":
             return
         curve = self.folder.curve(trial_id)
+        if trial_id not in self.trials:
+            self.find_candidates()
         if run is None:
             if not (running or result or curve):
                 return
@@ -110,6 +118,10 @@ class Tracker:
             else:
                 # The store drops an identical row, so a fixed time makes a repeat harmless.
                 metrics.append(Metric(_key(name), value, _milliseconds(result.get("time")), 0))
+        if result.get("status") == "pruned":
+            texts["stopped_early"] = "true"
+        if "search" in trial:  # These are known only once the search has ended.
+            texts |= {f"tuned.{key}": str(value) for key, value in result.get("tuned", {}).items()}
         settings = {"method": trial["method"], **flatten(trial["settings"])}
         params = [Param(_key(key), str(value)[:MAX_TEXT]) for key, value in settings.items()]
         if not run.described:
