@@ -67,6 +67,9 @@ def test_the_grid_is_every_combination(load):
         ("env.k", "k", 8, "as in env.k"),
         ("env.k", "methods.fold", 8, "Did you mean 'folds'"),
         ("  name: ticket", "\tname: ticket", 3, "tabs"),
+        ("name: demo", "name:\xa0demo", 2, "Line 1 holds a no-break space"),
+        ("name: demo", "```yaml\nname: demo", 1, "Markdown fence"),
+        ("seeds: 2", "trial_timeout: 0", 9, "greater than 0"),
         ("seeds: 2", "seeds: !!python/name:os.getcwd", 9, "constructor"),
     ],
 )

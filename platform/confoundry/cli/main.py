@@ -1,5 +1,6 @@
 """The `confoundry` command."""
 
+import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,6 +45,9 @@ def reporting_errors() -> Iterator[None]:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not stop a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # So that `module:name` finds the user's own files, as `python -m` would.
     sys.path.append(str(Path.cwd()))
     with reporting_errors():

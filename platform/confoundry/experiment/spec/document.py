@@ -59,13 +59,22 @@ def parse_yaml(content: bytes | str, source: str) -> tuple[Any, dict[KeyPath, st
         raise
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfoundryError(
-            f"{source}{line}: {error.problem}. Check the brackets, the quotes and the "
-            "indentation (spaces, not tabs) there and just above."
-        ) from error
+        raise ConfoundryError(f"{source}{line}: {error.problem}. {_advice(content)}") from error
     except (YAMLError, ValueError, TypeError) as error:
         reason = " ".join(str(error).split())
         raise ConfoundryError(f"{source} is not YAML in UTF-8: {reason}") from error
+
+
+def _advice(content: bytes | str) -> str:
+    text = content if isinstance(content, str) else content.decode(errors="replace")
+    for number, line in enumerate(text.splitlines(), 1):
+        if "\N{NO-BREAK SPACE}" in line:
+            return (
+                f"Line {number} holds a no-break space, as copied from a page. Retype its spaces."
+            )
+        if line.startswith("```"):
+            return f"Line {number} is a Markdown fence. Remove it."
+    return "Check the brackets, the quotes and the indentation (spaces, not tabs) there and above."
 
 
 def _parser() -> YAML:
