@@ -10,7 +10,8 @@ import pytest
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.cluster.connection import authorization, connect
 from confoundry.experiment.cluster.jobs import job_id, python_command
-from confoundry.experiment.cluster.tunnel import free_port, ssh_arguments
+from confoundry.experiment.cluster.tunnel import ssh_arguments
+from confoundry.experiment.tracking.ports import free_port
 
 
 def test_the_default_token_is_never_sent_in_clear_to_another_machine(tmp_path, monkeypatch):

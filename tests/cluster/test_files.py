@@ -11,10 +11,9 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from ruamel.yaml import YAML
 from tests.cluster.lab import REPOSITORY
 
-from confoundry.experiment.cluster.tunnel import METRICS_PORT
 from confoundry.experiment.run.capacity import Capacity, launcher_capacity
 from confoundry.experiment.tracking.gauges import CURVES
-from confoundry.experiment.tracking.ui import MLFLOW_PORT
+from confoundry.experiment.tracking.ports import METRICS_PORT, MLFLOW_PORT
 
 FORTY_RUNNERS = [{"CPU": 1}] * 41
 

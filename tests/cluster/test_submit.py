@@ -1,10 +1,14 @@
 """A Ray that is already running, through its Jobs API and through RAY_ADDRESS."""
 
+import os
+import re
+import shutil
+
 import pytest
 from tests.experiment.runs import Project, rows
 
-from confoundry.experiment.cluster.tunnel import free_port
 from confoundry.experiment.run.ray_session import LOCAL_VARIABLES
+from confoundry.experiment.tracking.ports import free_port
 
 
 @pytest.fixture(scope="module")
@@ -13,12 +17,18 @@ def head(tmp_path_factory):
     with Project(tmp_path_factory.mktemp("head")).cleaning_up() as project:
         # Without this file, Ray's dashboard asks cloud metadata addresses where it runs.
         (project.root / "home" / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-        project.variables |= LOCAL_VARIABLES | {"RAY_AUTH_TOKEN": "a-test-token"}
+        project.variables |= LOCAL_VARIABLES | {
+            "RAY_AUTH_TOKEN": "a-test-token",
+            "RAY_USAGE_STATS_REPORT_URL": "",
+            "RAY_enable_metrics_collection": "0",
+        }
         project.port, dashboard = free_port(), free_port()
         options = [f"--port={project.port}", f"--dashboard-port={dashboard}"]
         options += ["--dashboard-agent-listen-port=0", f"--ray-client-server-port={free_port()}"]
         options += ["--num-cpus=1", "--num-gpus=1", "--disable-usage-stats"]
-        project.call("start", "--head", *options, program="ray")
+        (shadow := project.root / "shadow").mkdir()
+        paths = os.pathsep.join(filter(None, [str(shadow), project.variables.get("PYTHONPATH")]))
+        project.call("start", "--head", *options, program="ray", PYTHONPATH=paths)
         project.cluster = ("--address", f"http://127.0.0.1:{dashboard}")
         yield project
 
@@ -34,6 +44,22 @@ def test_submit_ships_the_users_modules_and_brings_the_results_home(head):
     assert "failed" in head.call("jobs", "list", *head.cluster)
     refusal = head.call("jobs", "list", *head.cluster, status=2, RAY_AUTH_TOKEN="")
     assert "refused a request with no token" in refusal
+
+
+@pytest.mark.slow
+def test_a_mismatch_stops_submit_before_any_trial_and_doctor_names_it(head):
+    old = head.root / "shadow" / "gymnasium-0.29.1.dist-info"
+    old.mkdir()
+    (old / "METADATA").write_text("Name: gymnasium\nVersion: 0.29.1\n")
+    try:
+        refusal = head.call("submit", head.file, *head.cluster, "--out", "never", status=2)
+        assert "(head): gymnasium is 0.29.1, and we need" in refusal
+        findings = head.call("doctor", *head.cluster, status=1)
+    finally:
+        shutil.rmtree(old)
+    assert re.search(r"problem +libraries +gymnasium is 0.29.1", findings)
+    assert re.search(r"ok +MuJoCo", findings)
+    assert "never" not in head.call("jobs", "list", *head.cluster)
 
 
 @pytest.mark.slow

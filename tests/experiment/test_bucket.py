@@ -17,11 +17,11 @@ from tests.experiment.runs import (
 )
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.cluster.tunnel import free_port
 from confoundry.experiment.events import Update
 from confoundry.experiment.store import lease
 from confoundry.experiment.store.bucket import Bucket, Replica
 from confoundry.experiment.store.folder import ResultsFolder
+from confoundry.experiment.tracking.ports import free_port
 
 CREDENTIALS = {
     "AWS_ACCESS_KEY_ID": "testing",

@@ -29,11 +29,12 @@ def test_the_overall_limit_on_workers_counts():
 def test_it_waits_for_listed_machines_and_then_refuses(monkeypatch):
     joining = iter([Capacity([{"CPU": 2}], unmeasured=1), Capacity([{"CPU": 2}] * 2)])
     monkeypatch.setattr(capacity, "greatest_capacity", lambda: next(joining))
+    monkeypatch.setattr(capacity, "SECONDS_BETWEEN_QUESTIONS", 0)
     notices = []
     with pytest.raises(ConfoundryError, match="needs 41 CPUs at once, but Ray can give at most 4"):
         check_capacity(trials("[zero, {name: ppo, env_runners: 40}]"), notices.append)
     assert notices == [
-        "'ppo' needs 41 CPUs at once, but Ray has 2 CPUs on 1 machine. Waiting for 1 more."
+        "'ppo' needs 41 CPUs at once, but Ray has 2 CPUs on 1 machine. Waiting for more."
     ]
 
 

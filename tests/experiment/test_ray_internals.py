@@ -3,9 +3,12 @@
 import inspect
 import re
 
+import ray
 from ray._private.node import Node
+from ray.dashboard.modules.usage_stats.usage_stats_head import UsageStatsHead
 
 from confoundry.experiment.run.ray_internals import UNUSED_SERVICES
+from confoundry.experiment.run.ray_session import LAUNCHER_FILE
 
 
 def test_ray_starts_no_process_that_we_do_not_know():
@@ -18,3 +21,8 @@ def test_ray_starts_no_process_that_we_do_not_know():
         *needed,
         *only_if_asked,
     }
+
+
+def test_the_dashboard_still_looks_for_the_file_that_keeps_it_from_the_metadata_addresses():
+    assert f'"~/{LAUNCHER_FILE}"' in inspect.getsource(UsageStatsHead.run)
+    assert '"_metrics_export_port"' in inspect.getsource(ray.init)

@@ -20,13 +20,13 @@ from tests.experiment.runs import (
 )
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.cluster.tunnel import free_port
 from confoundry.experiment.events import Update
 from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.experiment.tracking.mirror import Mirror
 from confoundry.experiment.tracking.mlflow_runs import Tracker
 from confoundry.experiment.tracking.mlflow_store import open_store
-from confoundry.experiment.tracking.ui import check_port, find_folder
+from confoundry.experiment.tracking.ports import check_port, free_port
+from confoundry.experiment.tracking.ui import find_folder
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,10 @@
 """Commands for a Ray cluster. Each imports what it needs, so that `--help` stays quick."""
 
+import itertools
 import shlex
 import tempfile
 import time
+from contextlib import nullcontext
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -55,6 +57,7 @@ def submit(
     from confoundry.experiment.cluster import jobs
     from confoundry.experiment.cluster.bundle import write_bundle
     from confoundry.experiment.cluster.connection import connect
+    from confoundry.experiment.cluster.doctor import check_before_submitting
     from confoundry.experiment.run.provenance import git_commit
     from confoundry.experiment.store.folder import ResultsFolder
     from confoundry.experiment.store.resuming import plan_resumption
@@ -64,6 +67,8 @@ def submit(
     plan_resumption(folder, planned)
     name, where = folder.path.resolve().name, _flags(cluster, address)
     with connect(cluster, address) as connection:
+        for found in check_before_submitting(connection):
+            errors.print(f"{found.node}: {found.detail}. {found.fix}", style="yellow")
         with tempfile.TemporaryDirectory() as scratch:
             bundle = Path(scratch, "bundle.zip")
             write_bundle(planned, bundle, include or (), shared or ())
@@ -106,6 +111,29 @@ def fetch(
             outcome = bring_home(copy, folder)
     print_summary(console, outcome.results)
     conclude(outcome)
+
+
+def doctor(
+    cluster: ClusterOption = None,
+    address: AddressOption = None,
+    storage: Annotated[
+        str | None, typer.Option(metavar="s3://BUCKET/FOLDER", help="Also try to write here.")
+    ] = None,
+) -> None:
+    """Check this machine, or each node of a cluster, and say how to mend what is wrong."""
+    from confoundry.experiment.cluster.connection import connect
+    from confoundry.experiment.cluster.doctor import PROBLEM, WARNING, examine
+
+    with connect(cluster, address) if cluster or address else nullcontext() as connection:
+        findings = examine(connection, storage)
+    for node, own in itertools.groupby(findings, lambda finding: finding.node):
+        console.print(node, style="bold")
+        for _, check, status, detail, fix in own:
+            style = {PROBLEM: "red", WARNING: "yellow"}.get(status)
+            console.print(f"  {status:<9}{check:<12}{detail}", style=style)
+            if fix:
+                console.print(f"{'':<23}{fix}")
+    raise typer.Exit(1 if any(finding.status == PROBLEM for finding in findings) else 0)
 
 
 @jobs_app.command("list")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from confoundry.cli.terminal import console, errors
-from confoundry.errors import ConfoundryError
 
 if TYPE_CHECKING:
     from confoundry.experiment.run.runner import Outcome
@@ -41,6 +40,9 @@ def run(
         int | None, typer.Option(min=1, help="CPUs for a local Ray.", show_default="all")
     ] = None,
     check: Annotated[bool, typer.Option("--check", help="Validate the file, and stop.")] = False,
+    dashboard: Annotated[
+        bool, typer.Option("--dashboard", help="Serve Ray's dashboard and the gauges meanwhile.")
+    ] = False,
 ) -> None:
     """Run an experiment on Ray Tune. The same command again resumes it."""
     from confoundry.experiment.spec.plan import load_experiment
@@ -49,11 +51,15 @@ def run(
     if check:
         console.print(f"{planned.path} is valid: {len(planned.trials)} trials.")
         return
-    conclude(run_with_display(planned, out, cpus, storage))
+    conclude(run_with_display(planned, out, cpus, storage, dashboard))
 
 
 def run_with_display(
-    planned: Experiment, out: Path | None, cpus: int | None, storage: str | None
+    planned: Experiment,
+    out: Path | None,
+    cpus: int | None,
+    storage: str | None,
+    dashboard: bool = False,
 ) -> Outcome:
     from confoundry.cli.progress import ProgressDisplay, print_summary
     from confoundry.experiment.run.runner import run_experiment
@@ -61,7 +67,9 @@ def run_with_display(
     display = ProgressDisplay(console)
     try:
         with display.bar:
-            outcome = run_experiment(planned, out, cpus=cpus, listener=display, storage=storage)
+            outcome = run_experiment(
+                planned, out, cpus=cpus, listener=display, storage=storage, dashboard=dashboard
+            )
     except KeyboardInterrupt:
         errors.print("Stopped. Finished trials are kept; the same command resumes.")
         raise typer.Exit(130) from None
@@ -82,56 +90,6 @@ def conclude(outcome: Outcome) -> None:
             style="red",
         )
         raise typer.Exit(1)
-
-
-def report(folder: Annotated[Path, typer.Argument(help="A results folder.")]) -> None:
-    """Rebuild results.csv and report.html, also while a sweep runs."""
-    from confoundry.cli.progress import print_summary
-    from confoundry.experiment.run.runner import build_report
-
-    results, page = build_report(folder)
-    print_summary(console, results)
-    console.print(f"Report: {page.resolve()}")
-
-
-def ui(
-    folder: Annotated[
-        Path | None, typer.Argument(help="A results folder.", show_default="the latest")
-    ] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="For MLflow.")] = 5000,
-    cluster: ClusterOption = None,
-    ray_port: Annotated[int, typer.Option(min=1, max=65535, help="For Ray's dashboard.")] = 8265,
-    metrics_port: Annotated[int, typer.Option(min=1, max=65535, help="For Prometheus.")] = 8080,
-) -> None:
-    """Serve MLflow on loopback; or tunnel to a cluster's MLflow, Ray dashboard and metrics."""
-    from confoundry.experiment.tracking.ui import (
-        HOST,
-        MLFLOW_PORT,
-        check_port,
-        find_folder,
-        page_url,
-        serve,
-    )
-
-    check_port(port)
-    if cluster is None:
-        found = find_folder(folder)
-        serve(found, port, lambda url: console.print(f"MLflow for {found}, until Ctrl-C:\n{url}"))
-    if folder is not None:
-        raise ConfoundryError("Give either a results folder or --cluster, not both.")
-    from confoundry.experiment.cluster.tunnel import DASHBOARD_PORT, METRICS_PORT, tunnel
-
-    check_port(ray_port, "--ray-port")
-    check_port(metrics_port, "--metrics-port")
-    ports = {port: MLFLOW_PORT, ray_port: DASHBOARD_PORT, metrics_port: METRICS_PORT}
-    with tunnel(cluster, ports) as ssh:
-        console.print(f"MLflow:         {page_url(port)}")
-        console.print(
-            f"Ray dashboard:  http://{HOST}:{ray_port}  (its token: `ray get-auth-token`)"
-        )
-        console.print(f"Metrics:        http://{HOST}:{metrics_port}/metrics  (Ctrl-C stops these)")
-        ssh.wait()
-    raise ConfoundryError("The connection to the head dropped. Run this again once it is up.")
 
 
 def list_names() -> None:

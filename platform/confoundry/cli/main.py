@@ -1,6 +1,7 @@
 """The `confoundry` command."""
 
 import io
+import platform
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import typer
 
-from confoundry.cli import cluster, data, experiments, fit, policies
+from confoundry.cli import cluster, data, experiments, fit, policies, reports
 from confoundry.cli.terminal import errors
 from confoundry.errors import ConfoundryError
 
@@ -19,8 +20,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 PANELS: dict[str, list[Callable[..., None]]] = {
-    "Experiments": [experiments.run, experiments.report, experiments.ui, experiments.schema],
-    "Cluster": [cluster.submit, cluster.fetch],
+    "Experiments": [
+        experiments.run,
+        reports.report,
+        reports.compare,
+        reports.ui,
+        experiments.schema,
+    ],
+    "Cluster": [cluster.submit, cluster.fetch, cluster.doctor],
     "Your own log": [data.inspect, fit.fit, data.predict, data.export, data.convert],
     "Environments": [policies.evaluate, policies.demos],
 }
@@ -51,4 +58,7 @@ def main() -> None:
     # So that `module:name` finds the user's own files, as `python -m` would.
     sys.path.append(str(Path.cwd()))
     with reporting_errors():
+        if (system := platform.system()) not in ("Linux", "Darwin"):
+            hint = "; use WSL 2" * (system == "Windows")
+            raise ConfoundryError(f"Confoundry runs on Linux and macOS, not on {system}{hint}.")
         app()

@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.cluster.tunnel import DASHBOARD_PORT, free_port, tunnel
+from confoundry.experiment.cluster.tunnel import tunnel
 from confoundry.experiment.run.ray_session import environment_variables
-from confoundry.experiment.tracking.ui import HOST
+from confoundry.experiment.tracking.ports import DASHBOARD_PORT, HOST, free_port
 
 TOKEN_FILE = "~/.ray/auth_token"
 LOOPBACK = (HOST, "localhost", "::1")

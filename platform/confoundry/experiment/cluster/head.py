@@ -5,10 +5,8 @@ offer FOLDER    zip a results folder where Ray's dashboard can serve it, until s
 """
 
 import json
-import os
 import secrets
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -22,7 +20,8 @@ from filelock import FileLock
 
 from confoundry.errors import suggest
 from confoundry.experiment.store.folder import ResultsFolder
-from confoundry.experiment.tracking.ui import HOST, MLFLOW_PORT, check_port, server_command
+from confoundry.experiment.tracking.ports import MLFLOW_PORT, check_port
+from confoundry.experiment.tracking.ui import serving, wait_until_listening
 
 OFFER_MARK = "confoundry-offer "
 SECONDS_ON_OFFER = 3600
@@ -50,11 +49,8 @@ def start_mlflow() -> None:
         command = [sys.executable, "-m", __spec__.name, "serve-mlflow"]
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         server = subprocess.Popen(command, start_new_session=True, **streams)
-    while server.poll() is None:
-        with suppress(OSError), socket.create_connection((HOST, MLFLOW_PORT)):
-            return
-        time.sleep(0.5)
-    sys.exit(f"MLflow did not start:\n{log.read_text()}")
+    if not wait_until_listening(server, MLFLOW_PORT):
+        sys.exit(f"MLflow did not start:\n{log.read_text()}")
 
 
 def serve_mlflow() -> None:
@@ -64,15 +60,9 @@ def serve_mlflow() -> None:
         sys.exit("Ray's head is not running here. Start it first.")
     store = home() / "mlflow"
     store.mkdir(parents=True, exist_ok=True)
-    with FileLock(home() / "mlflow.lock"):
-        command, variables = server_command(store, MLFLOW_PORT)
-        with subprocess.Popen(command, env=variables, start_new_session=True) as server:
-            try:
-                while server.poll() is None and any(map(_is_alive, heads)):
-                    time.sleep(1)
-            finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(server.pid, signal.SIGTERM)
+    with FileLock(home() / "mlflow.lock"), serving(store, MLFLOW_PORT, sys.stdout) as server:
+        while server.poll() is None and any(map(_is_alive, heads)):
+            time.sleep(1)
 
 
 def _is_alive(process: psutil.Process) -> bool:

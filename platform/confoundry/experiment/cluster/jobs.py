@@ -73,7 +73,7 @@ def job_id(name: str) -> str:
 
 def list_jobs(cluster: Connection) -> list[Job]:
     """Our experiments, the latest last."""
-    ours = [d for d in cluster.client.list_jobs() if d.submission_id and FOLDER_KEY in d.metadata]
+    ours = [job for job in cluster.client.list_jobs() if FOLDER_KEY in (job.metadata or {})]
     return sorted(map(Job.from_details, ours), key=lambda job: job.started)
 
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import socket
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -12,17 +11,9 @@ from typing import Any
 
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.spec.document import read_document
-from confoundry.experiment.tracking.ui import HOST
+from confoundry.experiment.tracking.ports import HOST
 
-DASHBOARD_PORT = 8265
-METRICS_PORT = 8080
 READY = "confoundry-tunnel-ready"
-
-
-def free_port() -> int:
-    """A loopback port on which nothing listens now."""
-    with socket.create_server((HOST, 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextmanager

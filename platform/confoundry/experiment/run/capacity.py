@@ -1,8 +1,11 @@
 """What a Ray cluster has now, and the most that it can ever have."""
 
 import math
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,26 +13,42 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.run.ray_session import cluster_address
+from confoundry.experiment.run.ray_session import LAUNCHER_FILE, cluster_address
 from confoundry.experiment.spec.trial import Trial
 
 Resources = dict[str, float]
 KINDS = ("CPU", "GPU")
-LAUNCHER_FILE = "~/ray_bootstrap_config.yaml"
-SECONDS_FOR_MACHINES_TO_JOIN = 900
-NODES_OF_AN_UNBOUNDED_GROUP = 1000
+SECONDS_FOR_MACHINES_TO_JOIN = 1800
+SECONDS_FOR_AN_AUTOSCALER_TO_ACT = 30  # It looks at the demand every 5.
+SECONDS_BETWEEN_QUESTIONS = 5
+MOST_QUEUED_TRIALS = 200
 # Each process on a GPU holds a context of several hundred megabytes.
 TRIALS_PER_GPU = 8
 
 
 @dataclass(frozen=True)
 class Capacity:
-    """`unmeasured` counts listed machines that have not joined, so that their size is unknown."""
+    """The resources of each node.
+
+    Attributes:
+        unmeasured: listed machines that have not joined, so that their size is unknown.
+        may_grow: whether an autoscaler, with limits that we cannot read, may add more.
+    """
 
     nodes: list[Resources] = field(default_factory=list)
     unmeasured: int = 0
+    may_grow: bool = False
+
+    @property
+    def queue_length(self) -> int:
+        """How many waiting trials fill the cluster at its largest. They are what makes it grow."""
+        unknown = self.may_grow or self.unmeasured
+        return (
+            MOST_QUEUED_TRIALS if unknown else min(math.ceil(self.total("CPU")), MOST_QUEUED_TRIALS)
+        )
 
     def total(self, kind: str) -> float:
+        """Of one kind of resource, over all nodes."""
         return sum(node.get(kind, 0) for node in self.nodes)
 
     def holds(self, bundles: Sequence[Resources]) -> bool:
@@ -53,6 +72,7 @@ class Capacity:
         return [own, *others]
 
     def shortfall(self, trial: Trial, bundles: Sequence[Resources], verb: str) -> str:
+        """A sentence: the trial needs `bundles`, but Ray `verb` only this much."""
         needed = Capacity(list(bundles))
         kinds = KINDS if needed.total("GPU") else KINDS[:1]
         needs, has = (" and ".join(_count(c.total(k), k) for k in kinds) for c in (needed, self))
@@ -65,20 +85,22 @@ def _count(number: float, noun: str) -> str:
 
 
 def present_capacity() -> Capacity:
+    """The nodes that are up."""
     import ray
 
     return Capacity([node["Resources"] for node in ray.nodes() if node["Alive"]])
 
 
 def greatest_capacity() -> Capacity:
+    """The nodes that there can be, as far as that is written down."""
     present = present_capacity()
     if cluster_address() is None:
         return present
-    launcher = Path(LAUNCHER_FILE).expanduser()
+    launcher = Path.home() / LAUNCHER_FILE
     config = YAML(typ="safe").load(launcher) if launcher.exists() else {}
     if "available_node_types" in config:
         return launcher_capacity(config, present)
-    return max(present, _autoscaler_capacity(), key=lambda capacity: capacity.total("CPU"))
+    return Capacity(present.nodes, may_grow=True)
 
 
 def launcher_capacity(config: dict[str, Any], present: Capacity) -> Capacity:
@@ -96,36 +118,48 @@ def launcher_capacity(config: dict[str, Any], present: Capacity) -> Capacity:
     return Capacity([types[config["head_node_type"]]["resources"], *workers[:most_workers]])
 
 
-def _autoscaler_capacity() -> Capacity:
-    """The node groups that an autoscaler, such as KubeRay's, has reported to Ray."""
-    from ray._private.state import state
-
-    config = state.get_cluster_config()
-    nodes = []
-    for group in config.node_group_configs if config else []:
-        bounded = 0 <= group.max_count < NODES_OF_AN_UNBOUNDED_GROUP
-        count = group.max_count if bounded else NODES_OF_AN_UNBOUNDED_GROUP
-        nodes += [dict(group.resources)] * count
-    return Capacity(nodes)
-
-
 def check_capacity(trials: Sequence[Trial], notice: Callable[[str], None]) -> Capacity:
-    """Refuse a trial that could never start. Returns the greatest capacity."""
-    shapes = {repr(trial.method.resources()): trial for trial in trials}.values()
-    deadline, announced = time.monotonic() + SECONDS_FOR_MACHINES_TO_JOIN, None
-    while True:
-        capacity = greatest_capacity()
-        trial = next((t for t in shapes if not capacity.holds(t.method.resources())), None)
-        if trial is None:
-            return capacity
+    """Refuse a trial that could never start. Returns the greatest capacity.
+
+    A cluster that may grow is asked for the room first, and `notice` hears of the wait.
+    """
+    capacity = greatest_capacity()
+    for trial in {repr(trial.method.resources()): trial for trial in trials}.values():
         bundles = trial.method.resources()
-        if not capacity.unmeasured or time.monotonic() > deadline:
+        if not capacity.holds(bundles) and (capacity.unmeasured or capacity.may_grow):
+            notice(f"{capacity.shortfall(trial, bundles, 'has')}. Waiting for more.")
+            capacity = _wait_for_room(capacity, bundles)
+        if not capacity.holds(bundles):
             absent = f" ({capacity.unmeasured} more never joined)" if capacity.unmeasured else ""
+            absent += ", and no more came; `ray status` may say why" * capacity.may_grow
             raise ConfoundryError(
                 f"{capacity.shortfall(trial, bundles, 'can give at most')}{absent}. "
                 "Lower its 'env_runners' or 'cpus_per_runner', or use a larger cluster."
             )
-        if capacity.unmeasured != announced:
-            announced = capacity.unmeasured
-            notice(f"{capacity.shortfall(trial, bundles, 'has')}. Waiting for {announced} more.")
-        time.sleep(1)
+    return capacity
+
+
+def _wait_for_room(capacity: Capacity, bundles: list[Resources]) -> Capacity:
+    """Until the bundles fit, or no machine is on its way."""
+    began = hopeful_at = time.monotonic()
+    with ExitStack() as stack:
+        if capacity.may_grow:
+            from ray.util import placement_group, remove_placement_group
+
+            stack.callback(remove_placement_group, placement_group(bundles))
+        while not capacity.holds(bundles) and (capacity.unmeasured or capacity.may_grow):
+            if time.monotonic() - began > SECONDS_FOR_MACHINES_TO_JOIN:
+                break
+            if capacity.unmeasured or not _autoscaler_is_idle():
+                hopeful_at = time.monotonic()
+            elif time.monotonic() - hopeful_at > SECONDS_FOR_AN_AUTOSCALER_TO_ACT:
+                return greatest_capacity()
+            time.sleep(SECONDS_BETWEEN_QUESTIONS)
+            capacity = greatest_capacity()
+    return capacity
+
+
+def _autoscaler_is_idle() -> bool:
+    """False also before it has reported. Only this command speaks for both of Ray's autoscalers."""
+    command = [sys.executable, "-m", "ray.scripts.scripts", "status"]
+    return "(no pending nodes)" in subprocess.run(command, capture_output=True, text=True).stdout

@@ -4,16 +4,19 @@ import json
 import logging
 import os
 import secrets
+import site
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.run.ray_internals import start_ray
+from confoundry.experiment.run.ray_internals import start_ray, start_ray_with_dashboard
+from confoundry.experiment.tracking.ports import DASHBOARD_PORT, HOST, METRICS_PORT, free_port
 
 # One thread a trial: the networks are small, and results must not depend on the core count.
 WORKER_VARIABLES = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -23,8 +26,10 @@ LOCAL_VARIABLES = {
     "RAY_AUTH_MODE": "token",  # Other users of the machine can reach loopback.
     "RAY_enable_worker_prestart": "0",  # They would lack Tune's runtime environment, and go unused.
     "RAY_prestart_worker_first_driver": "0",
-    "RAY_enable_metrics_collection": "0",
 }
+UNWATCHED_VARIABLES = {"RAY_enable_metrics_collection": "0"}
+LAUNCHER_FILE = "ray_bootstrap_config.yaml"
+"""What `ray up` leaves in the home folder of a head."""
 QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
@@ -50,8 +55,18 @@ def cluster_address() -> str | None:
 
 
 @contextmanager
-def ray_session(module_folders: Sequence[Path], cpus: int | None = None) -> Iterator[None]:
-    """Workers can import from `module_folders`. A Ray that the caller started is left running."""
+def ray_session(
+    module_folders: Sequence[Path],
+    cpus: int | None = None,
+    show_dashboard: Callable[[str], None] | None = None,
+) -> Iterator[None]:
+    """A Ray for the length of the block. One that the caller started is left running.
+
+    Args:
+        module_folders: where workers find the user's modules.
+        cpus: for a private Ray; by default all.
+        show_dashboard: if given, a private Ray gets a dashboard and gauges, and this their URLs.
+    """
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
@@ -61,7 +76,7 @@ def ray_session(module_folders: Sequence[Path], cpus: int | None = None) -> Iter
         if address := cluster_address():
             _connect(address, variables, cleanup)
         else:
-            _start(cpus, variables, cleanup)
+            _start(cpus, variables, show_dashboard, cleanup)
         yield
 
 
@@ -96,16 +111,44 @@ def _connect(address: str, variables: dict[str, str], cleanup: ExitStack) -> Non
         ) from error
 
 
-def _start(cpus: int | None, variables: dict[str, str], cleanup: ExitStack) -> None:
-    for name, value in (LOCAL_VARIABLES | {"RAY_AUTH_TOKEN": secrets.token_hex()}).items():
+def _start(
+    cpus: int | None,
+    variables: dict[str, str],
+    show_dashboard: Callable[[str], None] | None,
+    cleanup: ExitStack,
+) -> None:
+    # A browser needs a token that the user can read, which Ray's own file is.
+    unwatched = UNWATCHED_VARIABLES | {"RAY_AUTH_TOKEN": secrets.token_hex()}
+    for name, value in (LOCAL_VARIABLES | ({} if show_dashboard else unwatched)).items():
         os.environ.setdefault(name, value)
     import ray
 
     others = set(psutil.Process().children(recursive=True))
+    scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
     cleanup.callback(ray.shutdown)
     with environment_variables(variables):
-        start_ray(num_cpus=cpus, **QUIET)
+        if show_dashboard is None:
+            start_ray(num_cpus=cpus, **QUIET)
+        else:
+            show_dashboard(_start_with_dashboard(cpus, scratch))
     _kill_if_we_die(set(psutil.Process().children(recursive=True)) - others, cleanup)
+
+
+def _start_with_dashboard(cpus: int | None, scratch: Path) -> str:
+    port, metrics_port = free_port(DASHBOARD_PORT), free_port(METRICS_PORT)
+    # The dashboard asks cloud metadata addresses where it runs, unless its home folder says.
+    (scratch / LAUNCHER_FILE).write_text("provider: {type: local}")
+    token_file = os.environ.get("RAY_AUTH_TOKEN_PATH", str(Path.home() / ".ray" / "auth_token"))
+    home = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
+    surroundings = environment_variables(home | {"RAY_AUTH_TOKEN_PATH": token_file})
+    with environment_variables({"RAY_enable_metrics_collection": "1"}):
+        start_ray_with_dashboard(
+            surroundings, metrics_port, num_cpus=cpus, dashboard_port=port, **QUIET
+        )
+    return (
+        f"Ray dashboard:  http://{HOST}:{port}  (token: `ray get-auth-token`)\n"
+        f"Metrics:        http://{HOST}:{metrics_port}/metrics"
+    )
 
 
 def _kill_if_we_die(processes: set[psutil.Process], cleanup: ExitStack) -> None:

@@ -46,6 +46,7 @@ def run_experiment(
     cpus: int | None = None,
     listener: Listener | None = None,
     storage: str | None = None,
+    dashboard: bool = False,
 ) -> Outcome:
     """Run the trials that the results folder does not hold yet, and report.
 
@@ -58,6 +59,7 @@ def run_experiment(
         cpus: for the local Ray; by default all.
         listener: hears of the run's progress.
         storage: s3://BUCKET/FOLDER keeps a copy of `out`, and the run resumes from that too.
+        dashboard: give the local Ray its dashboard and gauges. `listener` hears their URLs.
     """
     if not isinstance(experiment, Experiment):
         experiment = load_experiment(experiment, overrides)
@@ -77,7 +79,7 @@ def run_experiment(
             listeners.append(replica)
         mirror = Mirror(folder.path)
         try:
-            _run_pending(experiment, logs, cpus, folder, [*listeners, mirror])
+            _run_pending(experiment, logs, cpus, folder, [*listeners, mirror], dashboard)
             mirror.finish()
             results, report = build_report(folder.path)
         finally:
@@ -114,13 +116,15 @@ def _run_pending(
     cpus: int | None,
     folder: ResultsFolder,
     listeners: list[Listener],
+    dashboard: bool,
 ) -> None:
     pending = [trial for trial in experiment.trials if not folder.succeeded(trial.id)]
     for listener in listeners:
         listener.started(experiment, pending)
     if not pending:
         return
-    with ray_session([experiment.path.resolve().parent, Path.cwd()], cpus):
+    module_folders = [experiment.path.resolve().parent, Path.cwd()]
+    with ray_session(module_folders, cpus, listeners[0].noticed if dashboard else None):
         from confoundry.experiment.run.capacity import check_capacity
         from confoundry.experiment.run.schedule import Schedule
         from confoundry.experiment.run.sweep import run_on_tune
@@ -128,7 +132,7 @@ def _run_pending(
         from confoundry.experiment.tracking.gauges import Gauges
 
         listeners.append(EventFiles(folder.path / "tensorboard"))
-        if cluster_address():
+        if dashboard or cluster_address():
             listeners.append(gauges := Gauges(folder))
             gauges.started(experiment, pending)
         schedule = Schedule(pending, folder, listeners)

@@ -5,7 +5,6 @@ says what is left to do, and a trial whose process dies is suggested again with 
 """
 
 import logging
-import math
 import tempfile
 import time
 from collections import Counter, deque
@@ -49,8 +48,7 @@ def run_on_tune(
         logs: the files' demonstrations, by the JSON of `Trial.demos`.
         timeout: the seconds without progress after which a trial fails.
     """
-    # Enough waiting trials to fill the cluster at its largest, which is what makes it grow.
-    waiting = {"TUNE_MAX_PENDING_TRIALS_PG": str(min(math.ceil(capacity.total("CPU")), 200))}
+    waiting = {"TUNE_MAX_PENDING_TRIALS_PG": str(capacity.queue_length)}
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     with tempfile.TemporaryDirectory() as scratch, environment_variables(TUNE_VARIABLES | waiting):
         watchdog = Watchdog(timeout, Path(scratch))

@@ -117,6 +117,11 @@ class _Follower:
             tracker.sync(trial_id)
 
 
+def without_password(text: str) -> str:
+    """`text` without the login that a server's address may hold."""
+    return re.sub(r"//[^/\s@]+@", "//", text)
+
+
 def _main(path: str) -> int:
     # Stopping a job signals all its processes. This one ends when the driver has.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -128,8 +133,7 @@ def _main(path: str) -> int:
             follower.follow()
             follower.sync_all()
     except Exception as error:
-        # A server's address may hold a password.
-        print(re.sub(r"//[^/\s@]+@", "//", " ".join(str(error).split()))[:500])
+        print(without_password(" ".join(str(error).split()))[:500])
         return 1
     return 0
 

@@ -22,7 +22,7 @@ MODEL_FOLDER = FolderKind("an MLflow model", (MODEL_FILE, "policy.json"))
 LOADER = "experiment.mlflow_model"
 # What the loader imports, of this package and of others.
 SOURCES = ("*.py", "data/**/*.py", "policy/**/*.py", "experiment/*.py")
-LIBRARIES = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors", "torch")
+LIBRARIES = ("mlflow", "numpy", "pandas", "pyarrow", "pydantic", "safetensors")
 
 
 def export_mlflow(policy: Policy, folder: str | Path, overwrite: bool = False) -> None:

@@ -54,15 +54,6 @@ def open_store(folder: Path, uid: str | None) -> str:
     return _uri(database)
 
 
-def latest_experiment(folder: Path) -> int | None:
-    """The id of the experiment with the latest run."""
-    with closing(sqlite3.connect(folder / DATABASE, timeout=60)) as connection:
-        row = connection.execute(
-            "SELECT experiment_id FROM runs ORDER BY start_time DESC"
-        ).fetchone()
-    return row[0] if row else None
-
-
 def _create(database: Path) -> None:
     """In a draft, since MLflow refuses for ever a store whose migrations were cut short."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
