@@ -45,7 +45,7 @@ class Meter:
 
     def _note(self, process: psutil.Process) -> None:
         if command := " ".join(process.cmdline()):
-            part = "MLflow" if "experiment.mirror" in command else "Ray and the trials"
+            part = "MLflow" if "tracking.mirror" in command else "Ray and the trials"
             key = ("driver" if process == self.driver else part, process.pid)
             self.seconds[key] = sum(process.cpu_times()[:2])
 
