@@ -11,39 +11,49 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"(?:`(\w+\.py)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
+QUICK_SWEEP = """```sh
+confoundry run on-my-log.yaml --set seeds=1 --set methods=[bc,iv] \\
+  --set methods.k=5 --set methods.epochs=5
+```"""
 
 
-def follow(page, folder):
-    """Save each YAML block under its `name`, and each named module; run the other blocks."""
+@pytest.fixture(scope="module")
+def followed(tmp_path_factory):
+    """The folder of a reader who has followed these pages."""
+    folder = tmp_path_factory.mktemp("reader")
+    (folder / "sweep.md").write_text(QUICK_SWEEP)
+    pages = [ROOT / "docs" / f"{name}.md" for name in ("own-log", "experiments", "extending")]
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for module, language, text in BLOCK.findall((ROOT / "docs" / page).read_text()):
-        if module:
-            (folder / module).write_text(text)
-        elif language == "yaml":
-            (folder / f"{re.match(r'name: (.+)', text)[1]}.yaml").write_text(text)
-        elif language in ("sh", "python"):
-            command = ["sh", "-ec", text] if language == "sh" else [sys.executable, "-c", text]
-            done = subprocess.run(command, cwd=folder, env=os.environ | path, capture_output=True)
-            assert done.returncode == 0, f"{text}\n{done.stdout.decode()}{done.stderr.decode()}"
+    command = [sys.executable, ROOT / "tests" / "manual.py", *pages, "sweep.md"]
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return folder
 
 
-def test_own_log_and_the_experiment_file(tmp_path):
-    follow("own-log.md", tmp_path)
-    assert len(pd.read_csv(tmp_path / "actions.csv")) == 2000
-    follow("experiments.md", tmp_path)
-    quick = "--set seeds=1 --set methods=[bc,iv] --set methods.k=5 --set methods.epochs=5"
-    command = [Path(sys.executable).with_name("confoundry"), "run", "on-my-log.yaml"]
-    subprocess.run([*command, *quick.split()], cwd=tmp_path, check=True)
-    table = pd.read_csv(tmp_path / "results/on-my-log/results.csv", index_col="method")
+def test_own_log(followed):
+    assert len(pd.read_csv(followed / "actions.csv")) == 2000
+
+
+def test_the_experiment_file(followed):
+    table = pd.read_csv(followed / "results/on-my-log/results.csv", index_col="method")
     assert table.logged_mse["bc"] < table.logged_mse["iv"]
     assert table.moment_statistic.notna().all()
 
 
-def test_extending(tmp_path):
-    follow("extending.md", tmp_path)
-    errors = pd.read_csv(tmp_path / "results/heating/results.csv").groupby("method").mse.mean()
+def test_extending(followed):
+    errors = pd.read_csv(followed / "results/heating/results.csv").groupby("method").mse.mean()
     assert errors["expert"] < 1e-12 < errors["iv"] < errors["ridge"]
+
+
+def test_each_extension_is_one_short_file_that_runs_in_a_sweep(followed):
+    modules = re.findall(r"`(\w+)\.py`:\n\n```", (ROOT / "docs" / "extending.md").read_text())
+    sweeps = "".join(path.read_text() for path in followed.glob("results/*/experiment.json"))
+    for module in modules:
+        assert f'"{module}:' in sweeps
+        lines = len((followed / f"{module}.py").read_text().splitlines())
+        assert lines < 40 or module == "heater"  # That one holds three classes.
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -232,6 +232,7 @@ def run_here(experiment, out: Path, limit: int = 10_000) -> list:
 
     while len(ran) < limit and (trial := schedule.take()):
         ran.append(trial)
+        schedule.began(trial)
         log = trial.demos.path and load_demonstrations(trial.demos.path)
         with suppress(Pruned):
             execute(trial, log, folder.checkpoint(trial.id), send)

@@ -45,10 +45,13 @@ def test_kill_then_ctrl_c_then_a_dead_trial(project):
     wait_until(lambda: not project.processes(), seconds=10)
     assert statuses(project) == ["FINISHED", "KILLED"]
 
-    assert "counting seed=1: its process died" in project.run()
+    output = project.run()
+    assert "4 trials, 1 already finished" in output
+    assert "counting seed=1: its process died" in output
     assert project.processes() == []
     assert_whole(project, project.out)
     assert [float(row["resumed_from"]) for row in rows(project.out)[1::2]] == [4, 5]
+    assert [row["resumed"] for row in rows(project.out)] == ["False", "True"] * 2
 
 
 @pytest.mark.slow

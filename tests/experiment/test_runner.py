@@ -19,6 +19,7 @@ from tests.experiment.runs import (
     logged_steps,
     mlflow_runs,
     rows,
+    run_here,
 )
 
 from confoundry import load_policy
@@ -125,7 +126,8 @@ def test_a_moved_folder_resumes_and_grows_to_what_a_single_run_gives(first, tmp_
     kept = {path: path.read_bytes() for path in moved.glob("trials/bc-*/result.json")}
     project.write(methods=[project.counting, BC], seeds=3)
     try:
-        assert "6 trials, 3 already finished" in project.run("--out", moved)
+        assert len(run_here(project.plan(), moved)) == 3
+        assert "6 trials, 6 already finished" in project.run("--out", moved)
         assert_whole(project, moved)
     finally:
         project.write(methods=[project.counting, BC], seeds=2)

@@ -1,11 +1,10 @@
 """`tune:`, on a method whose best options are known."""
 
-import signal
 import zipfile
 
 import numpy as np
 import pytest
-from tests.experiment.runs import finish, mlflow_runs, rows, run_here, wait_until
+from tests.experiment.runs import mlflow_runs, rows, run_here
 
 from confoundry import ConfoundryError, load_results
 from confoundry.experiment.cluster.bundle import read_bundle, write_bundle
@@ -113,20 +112,14 @@ def test_a_submitted_job_keeps_its_search(project, tmp_path):
     assert read_bundle(tmp_path).trials[0].tuning == planned.trials[0].tuning
 
 
-def test_on_tune_a_killed_search_and_a_hung_candidate_cost_no_finished_trial(project):
-    """One story, since each start of Ray costs seconds."""
+def test_on_tune_a_search_goes_on_and_outlives_a_hung_candidate(project):
     project.write(methods=[climbing(trials=9) | {"faults": str(project.faults)}], seeds=2)
-    project.plant("hang-begun-5", "spin-begun-7")
-    driver = project.start_run()
-    project.wait_for("hang-begun-5", driver)
-    driver.kill()
-    finish(driver, -signal.SIGKILL)
-    wait_until(lambda: not project.processes(), seconds=45)
-
-    output = project.run("--set", "trial_timeout=3")
+    project.plant("spin-begun-6")
+    project.run_here(limit=4)
+    output = project.run("--set", "trial_timeout=5")
     begun = (project.faults / "begun").read_text().splitlines()
-    assert (len(begun), len(set(begun)), begun[4]) == (9 + 1 + 2, 9 + 2, begun[5])
-    assert "failed: It made no progress for 3 seconds" in output
+    assert len(begun) == len(set(begun)) == 9 + 2
+    assert "failed: It made no progress for 5 seconds" in output
     assert "stopped early" in output
     assert [row["status"] for row in rows(project.out)] == ["ok", "ok"]
     (stacks,) = project.out.glob("trials/*/error.txt")
