@@ -57,38 +57,28 @@ def _year_first(text: Any, order: str) -> Any:
 def _parse(text: Any) -> np.ndarray:
     """datetime64[us], with NaT for what is not a time."""
     encoded = text.dictionary_encode()
-    unique = encoded.dictionary
-    cells = pd.Series(unique.to_pylist(), dtype=object)
-    durations = pc.match_substring_regex(unique, _DURATION).to_numpy(zero_copy_only=False)
-    times = np.full(len(cells), np.datetime64("NaT", "us"))
-    if durations.mean() > 0.5:
-        padded = cells[durations].str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
-        spans = pd.to_timedelta(padded, errors="coerce").to_numpy("timedelta64[us]")
-        times[durations] = np.datetime64(0, "us") + spans
-        return times[encoded.indices.to_numpy()]
+    cells = encoded.dictionary.to_pandas()
+    if (durations := cells.str.match(_DURATION)).mean() > 0.5:
+        padded = cells.where(durations).str.replace(r"^(\d+:\d\d)$", r"\1:00", regex=True)
+        times = pd.to_timedelta(padded, errors="coerce").to_numpy("timedelta64[us]")
+        return np.datetime64(0, "us") + times[encoded.indices.to_numpy()]
     # pandas would read 'now' or a bare '7' as a time too.
-    plausible = pc.match_substring_regex(unique, r"\d\D+\d|\pL.*\d{4}|\d{8}|\d ?[AaPp][Mm]")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # From the fastest way to the most lenient; each takes the cells that are left.
-        for way in ("ISO8601", "guessed", "guessed", "mixed"):
-            left = np.isnat(times) & plausible.to_numpy(zero_copy_only=False)
-            if not left.any():
-                break
-            spelling = _guess_spelling(cells[int(np.argmax(left))]) if way == "guessed" else way
-            if spelling:
-                found = pd.to_datetime(cells[left], format=spelling, errors="coerce", utc=True)
+    plausible = cells.str.contains(r"\d\D+\d|[A-Za-z].*\d{4}|\d{8}|\d ?[AaPp][Mm]").to_numpy()
+    times = np.full(len(cells), np.datetime64("NaT", "us"))
+    # From the fastest way to the most lenient; each takes the cells that are left.
+    with warnings.catch_warnings(action="ignore"):
+        for way in ("ISO8601", _guess_spelling(cells[0]), "mixed"):
+            if way and (left := np.isnat(times) & plausible).any():
+                found = pd.to_datetime(cells[left], format=way, errors="coerce", utc=True)
                 times[left] = found.dt.tz_localize(None).to_numpy("datetime64[us]")
     return times[encoded.indices.to_numpy()]
 
 
 def _guess_spelling(cell: str) -> str | None:
     """pandas cannot guess a twelve-hour clock, and is ten times slower without a guess."""
-    half_day = re.search(r"( ?)[AP]M$", cell, re.IGNORECASE)
-    if half_day is None:
-        return guess_datetime_format(cell)
-    spelling = guess_datetime_format(cell[: half_day.start()])
-    return spelling and f"{spelling.replace('%H', '%I')}{half_day[1]}%p"
+    clock, *half_day = re.split(r"(?i)( ?)[AP]M$", cell)
+    spelling = guess_datetime_format(clock)
+    return f"{spelling.replace('%H', '%I')}{half_day[0]}%p" if spelling and half_day else spelling
 
 
 def without_weekends(times: np.ndarray) -> np.ndarray:

@@ -1,136 +1,152 @@
-"""CSV and its kin, as people and spreadsheets save them."""
+"""CSV and its kin, as people and spreadsheets save them.
+
+`csv.Sniffer` finds the separator and Arrow parses the rows. We say only which line is the header
+and which are no steps: DuckDB's sniffer gets that wrong for 4 of the 27 spellings in our tests.
+"""
 
 import csv
+import io
 import re
-from array import array
-from collections.abc import Iterable
-from contextlib import closing
-from itertools import accumulate, chain, islice
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
+from confoundry.data import limits
 from confoundry.data.columns import Columns
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.data.formats.text_lines import TextLines
-from confoundry.data.limits import (
-    MAX_COLUMNS,
-    MAX_TABLE_LINE,
-    MAX_TITLE_CHARACTERS,
-    MAX_TITLE_LINES,
-    check_size,
-)
+from confoundry.data.formats.text import read_text
 from confoundry.data.table import FORMULA_START, Table, shown
 from confoundry.data.tabular_log import from_table
 from confoundry.errors import ConfoundryError
 
-_SEPARATORS = ",;\t|"
-_CELLS_A_CHUNK = 20_000
+_SEPARATORS = "\t;|,"
+_BLOCK_BYTES = 8 * limits.MAX_TABLE_LINE
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d")
 
 
 def read_delimited(path: Path, columns: Columns) -> Demonstrations:
-    with closing(TextLines(path, MAX_TABLE_LINE)) as lines:
-        head = list(islice(lines, MAX_TITLE_LINES + 1))
-        title_lines, separator = _find_header(head, columns)
-        table = _read_rows(str(path), chain(head[title_lines:], lines), title_lines, separator)
-    rows = len(table)
+    """A text table, whose header is the line that names most of `columns`."""
+    text = read_text(path, limits.MAX_TABLE_LINE)
+    head = text[: 2 * limits.MAX_TABLE_LINE].split("\n", limits.MAX_TITLE_LINES + 1)
+    top = _find_header(head[: limits.MAX_TITLE_LINES + 1], columns)
+    separator = _sniff(head[top : top + 10])
+    table = _parse(str(path), text[sum(map(len, head[:top])) + top :], top + 1, separator)
+    last_row = len(table) - 1
     _drop_totals(table)
-    if rows == len(table) > 0 and not lines.last.endswith("\n"):
+    if 0 <= last_row < len(table) and not text.endswith("\n"):
         _check_last_cell(table)
     return from_table(table, columns)
 
 
-def _find_header(head: list[str], columns: Columns) -> tuple[int, str]:
-    """The line and separator that give the most wanted names, and then the most cells."""
-
-    def merit(choice: tuple[int, str]) -> tuple[int, int]:
-        line, separator = head[choice[0]].strip(), choice[1]
-        cells = [cell.strip('" \t') for cell in line.split(separator, MAX_COLUMNS)]
-        if len(cells) == 1 and len(line.split()) > 1:
-            return 0, 1  # A sentence, or a header with another separator.
-        words = [cell for cell in cells if cell and not cell.lstrip("+-")[:1].isdigit()]
-        return columns.count_wanted(words), sum(map(bool, cells))
-
-    starts = accumulate(map(len, head[:-1]), initial=0)
-    numbers = range(sum(start <= MAX_TITLE_CHARACTERS for start in starts) if head else 0)
-    best = max(((n, mark) for n in numbers for mark in _SEPARATORS), key=merit, default=(0, ","))
-    if head and merit(best)[1] < 2:
-        # Spaces come last, since they would turn any title into a header.
-        best = max([best, *((number, " ") for number in numbers)], key=merit)
+def _find_header(head: list[str], columns: Columns) -> int:
+    """The line with the most wanted names, and then the most cells."""
+    best, merit = 0, (0, 0)
+    for marks in (f"[{_SEPARATORS}]", " +"):  # Spaces last: they make a header of any title.
+        for number, line in enumerate(head):
+            cells = [
+                cell.strip('" ') for cell in re.split(marks, line, maxsplit=limits.MAX_COLUMNS)
+            ]
+            words = [cell for cell in cells if cell and not _NUMBER.match(cell)]
+            sentence = len(cells) == 1 and " " in cells[0]
+            own = (0 if sentence else columns.count_wanted(words), sum(map(bool, cells)))
+            best, merit = (number, own) if own > merit else (best, merit)
+            if merit[0] > 2 and 2 * len(words) < len(cells):
+                break
+        if merit[1] > 1:
+            break
     return best
 
 
-def _read_rows(source: str, lines: Iterable[str], offset: int, separator: str) -> Table:
-    if separator == " ":
-        lines = (line.strip(" ") for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line_numbers = array("q")
-    names: list[str] = []
-    chunks: list[list[pa.Array]] = []
-    pending: list[list[str]] = []
-    consumed = 0
+def _sniff(lines: list[str]) -> str:
+    """The separator of a header and the rows below it."""
+    sample = [re.sub('"[^"]*"|\'', "", line) for line in lines if line.strip()] or [""]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = marks = [mark for mark in _SEPARATORS if mark in sample[0]]
+    with suppress(csv.Error):
+        if len(marks) > 1:
+            return sniffer.sniff("\n".join(sample), "".join(marks)).delimiter
+    return max(marks, key=sample[0].count, default=" " if " " in sample[-1].strip() else ",")
 
-    def flush() -> None:
-        chunks.append([pa.array(cells, pa.large_string()) for cells in zip(*pending, strict=True)])
-        pending.clear()
-        check_size(source, len(line_numbers), len(names))
 
+def _parse(source: str, text: str, first_line: int, separator: str) -> Table:
+    """Each step's cells as text, under the names in the first row."""
+    if separator == " " or ('"' in text and ' "' in text):
+        # Arrow would keep the spaces that start a cell, and then miss its quotation marks.
+        text = re.sub(rf'(?m)(?:^|(?<=[{separator}]))(?: *("[^"]*")| +)', r"\1", text)
+    header = re.match(r'(?:"[^"]*"|.)*+', text)[0]  # type: ignore[index]
+    limits.check_size(source, 0, header.count(separator) + 1)
+    names = _names(source, header, separator)
+    body = _only_steps(text[len(header) :] + "\n", header, len(names), separator).rstrip("\n")
+    first_line += header.count("\n")
     try:
-        names = _names(next(reader, []))
-        if not names:
-            raise ConfoundryError(f"{source} has no header. Its first row should name the columns.")
-        width, consumed = len(names), reader.line_num
-        check_size(source, 0, width)
-        for row in reader:
-            line, consumed = offset + consumed + 1, reader.line_num
-            ordinary = len(row) == width and (row[0].isdigit() or row[0][:1] in ("-", "."))
-            if not ordinary and not _is_step(row, names, f"{source}, line {line}"):
-                continue
-            pending.append(row[:width])
-            line_numbers.append(line)
-            if len(pending) * width >= _CELLS_A_CHUNK:
-                flush()
-    except csv.Error as error:
-        raise ConfoundryError(
-            f"{source}, line {offset + consumed + 1}: a quotation mark is not closed, or a cell is "
-            f"too long ({error}). Repair that line, or export the file again if it is cut short."
-        ) from error
-    if pending:
-        flush()
-    cells = [pa.chunked_array(parts) for parts in zip(*chunks, strict=True)]
-    return Table(source, names, cells, lambda row: f"{source}, line {line_numbers[row]}", separator)
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(f"{body}\n".encode()),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in body),
+            pyarrow.csv.ConvertOptions(check_utf8=False, default_column_type=pa.string()),
+        )
+    except pa.ArrowInvalid as error:
+        _row_lines(source, body, first_line, separator, names)
+        raise ConfoundryError(f"{source} is not a table ({error}). Export it again.") from error
+    limits.check_size(source, *cells.shape)
+    lines: Sequence[int] = range(first_line + 1, first_line + 1 + body.count("\n"))
+    if len(lines) != len(cells):
+        lines = _row_lines(source, body, first_line, separator, names)
+    return Table(source, names, cells.columns, lambda n: f"{source}, line {lines[n]}", separator)
 
 
-def _names(row: list[str]) -> list[str]:
-    names = [re.sub(f"^'(?={FORMULA_START})", "", cell.strip("\ufeff").strip()) for cell in row]
+def _names(source: str, header: str, separator: str) -> list[str]:
+    cells = next(csv.reader([header.removeprefix("# ")], delimiter=separator), [])  # NumPy's "# ".
+    names = [re.sub(f"^'(?={FORMULA_START})", "", cell.strip("\ufeff").strip()) for cell in cells]
     while names and not names[-1]:
         names.pop()
-    if names:
-        names[0] = names[0].removeprefix("# ")  # As NumPy's savetxt writes it.
+    if not names:
+        raise ConfoundryError(f"{source} has no header. Its first row should name the columns.")
     return names
 
 
-def _is_step(row: list[str], names: list[str], place: str) -> bool:
-    """False for an empty row, a comment or a repeated header; a fault if cells are out of place."""
-    width = len(names)
-    if not "".join(row).strip(" \t\x1a\xa0"):
-        return False
-    if row[0].startswith(("#", "```")) and (len(row) != width or not any(row[1:])):
-        return False
-    if row[0].strip("\ufeff ") == names[0] and _names(row) == names:
-        return False
-    if len(row) < width:
+def _only_steps(body: str, header: str, width: int, separator: str) -> str:
+    """Blank out empty rows, comments and repeated headers, and drop trailing separators."""
+    cell = rf'(?:"[^"]*")*+[^{separator}\n]*+'
+    row = rf"(?:{cell}[{separator}]){{{width - 1}}}{cell}"
+    empty = rf'(?:[{separator} \t\x1a\xa0]|"")*+'
+    comment = rf"(?:#|```)(?:{cell}{empty}|(?!{row}{empty}\n).*)"
+    body = re.sub(rf"\n(?:{empty}|{comment}|\ufeff?{re.escape(header)})(?=\n)", "\n", body)
+    if re.search(rf"\n(?<=[{separator} ]\n)", body):
+        body = re.sub(rf"(\n{row})[{separator}]{empty}(?=\n)", r"\1", body)
+    return body
+
+
+def _row_lines(source: str, body: str, first: int, separator: str, names: list[str]) -> list[int]:
+    """The line on which each row starts. Names the first row whose cells are out of place."""
+    reader = csv.reader(io.StringIO(body), delimiter=separator, strict=True)
+    lines, line, width = [], first, len(names)
+    try:
+        for row in reader:
+            if 0 < len(row) < width:
+                raise ConfoundryError(
+                    f"{source}, line {line}: the row ends before column '{names[len(row)]}', with "
+                    f"{len(row)} of {width} cells. Complete or remove it, or export the file again "
+                    "if it is cut short."
+                )
+            if len(row) > width:
+                raise ConfoundryError(
+                    f"{source}, line {line}: the row goes on past the last column, '{names[-1]}', "
+                    f"with {len(row)} cells for {width} names. Put quotation marks around cells "
+                    "that contain the separator."
+                )
+            lines += [line] * bool(row)
+            line = first + reader.line_num
+    except csv.Error as error:
         raise ConfoundryError(
-            f"{place}: the row ends before column '{names[len(row)]}', with {len(row)} of {width} "
-            "cells. Complete or remove it, or export the file again if it is cut short."
-        )
-    if "".join(row[width:]).strip():
-        raise ConfoundryError(
-            f"{place}: the row goes on past the last column, '{names[-1]}', with {len(row)} cells "
-            f"for {width} names. Put quotation marks around cells that contain the separator."
-        )
-    return True
+            f"{source}, line {line}: a quotation mark is not closed, or a cell is too long "
+            f"({error}). Repair that line, or export the file again if it is cut short."
+        ) from error
+    return lines
 
 
 def _drop_totals(table: Table) -> None:

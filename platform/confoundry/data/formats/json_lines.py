@@ -4,7 +4,6 @@ import json
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from confoundry.data.formats import rllib
-from confoundry.data.formats.text_lines import TextLines
+from confoundry.data.formats.text import read_text
 from confoundry.data.limits import MAX_JSON_LINE, check_size
 from confoundry.data.table import Part
 from confoundry.errors import ConfoundryError
@@ -30,12 +29,12 @@ def read_json_lines(path: Path) -> Part:
         pending.clear()
         check_size(str(path), len(line_numbers), chunks[-1].num_columns)
 
-    with closing(TextLines(path, MAX_JSON_LINE)) as lines:
-        for line in filter(str.strip, lines):
-            place = f"{path}, line {lines.number}"
+    for number, line in enumerate(read_text(path, MAX_JSON_LINE).split("\n"), 1):
+        if line.strip():
+            place = f"{path}, line {number}"
             rows = rllib.steps_of(_parse_line(place, line), place)
             pending += rows
-            line_numbers.extend([lines.number] * len(rows))
+            line_numbers.extend([number] * len(rows))
             if len(pending) >= _ROWS_A_CHUNK:
                 flush()
     if pending:
