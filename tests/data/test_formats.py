@@ -95,7 +95,7 @@ def test_t_and_t_plus_one_observations_both_load(finals, tmp_path):
         ({"obs": OBS, "actions": ACTIONS, "dones": [1]}, "'dones' should hold one value"),
         ({"obs": OBS}, "no array 'actions'"),
         ({"obs": np.array([{}] * 8), "actions": ACTIONS}, "pickled"),
-        ({"obs": np.where(OBS[5, 1] == OBS, np.nan, OBS), "actions": ACTIONS}, "'obs_1'.*row 5"),
+        ({"obs": np.where(OBS[5, 1] == OBS, np.inf, OBS), "actions": ACTIONS}, "step 5.*'obs_1'"),
     ],
 )
 def test_broken_arrays_are_named(arrays, message, tmp_path):
@@ -117,7 +117,7 @@ def test_options_apply_to_arrays_too(tmp_path):
     demos = load_demonstrations(path, obs="obs_2,obs_0", discrete=False)
     np.testing.assert_array_equal(demos.observations, OBS[:, [2, 0]])
     np.testing.assert_array_equal(demos.actions[:, 0], EPISODE * 40)
-    with pytest.raises(ConfoundryError, match="Leave out --episode"):
+    with pytest.raises(ConfoundryError, match="no array 'run'"):
         load_demonstrations(path, episode="run")
 
 
@@ -236,6 +236,42 @@ def test_minaris_discrete_space_keeps_actions_that_were_never_taken(write_minari
     assert demos.logged_actions.ravel().tolist() == [1] * 8
 
 
+@pytest.mark.parametrize("space", [spaces.MultiBinary(2), spaces.MultiDiscrete([30, 30])])
+def test_minaris_several_discrete_actions_stay_discrete(space, write_minari):
+    top = 1 if isinstance(space, spaces.MultiBinary) else 29
+    actions = [(top * (moves > 0)).astype(space.dtype) for moves in MOVES]
+    demos = load_demonstrations(write_minari("log-v0", STATES, actions, box(3), space))
+    assert demos.discrete
+    np.testing.assert_array_equal(demos.logged_actions, np.vstack(actions))
+
+
+def test_actions_outside_minaris_bounds_get_a_warning(write_minari):
+    demos = load_demonstrations(write_minari("log-v0", STATES, MOVES, box(3), box(2, 0.5)))
+    assert demos.notices[0].startswith(f"{np.sum(abs(ACTIONS) > 0.5)} of 16 action values")
+    assert "keeps to the declared -0.5 to 0.5" in demos.notices[0]
+
+
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+def test_minaris_images_and_text_are_skipped(data_format, write_minari):
+    view = spaces.Box(0, 255, (32, 32, 3), np.uint8)
+    space = spaces.Dict(top=view, task=spaces.Text(9), both=spaces.Tuple([box(2), box(1)]))
+    observations = [
+        {
+            "top": np.zeros((len(s), 32, 32, 3), "u1"),
+            "task": ["go"] * len(s),
+            "both": (s[:, :2], s[:, 2:]),
+        }
+        for s in STATES
+    ]
+    demos = load_demonstrations(
+        write_minari("a-v0", observations, MOVES, space, box(2), data_format)
+    )
+    np.testing.assert_array_equal(demos.observations, OBS)
+    assert demos.observation_names == ("obs_both_0_0", "obs_both_0_1", "obs_both_1_0")
+    assert "Images are skipped: observations/top" in demos.notices[0]
+    assert "skipped: observations/task" in demos.notices[1]
+
+
 def test_minari_never_builds_the_environment_that_a_file_names(tmp_path):
     (tmp_path / "metadata.json").write_text('{"env_spec": "{}", "data_format": "hdf5"}')
     with pytest.raises(ConfoundryError, match="does not state the observation and action spaces"):
@@ -276,7 +312,9 @@ def test_rllibs_parquet_is_read_once_though_each_folder_repeats_the_last(tmp_pat
         folder.mkdir(parents=True)
         for row in range(rows):
             pq.write_table(table[row : row + 1], folder / f"block_{row:06}-0.parquet")
-    assert assert_read(tmp_path, finals=True).truncated.tolist() == [False, True, False]
+    demos = assert_read(tmp_path, finals=True)
+    assert demos.truncated.tolist() == [False, True, False]
+    assert "low + (a + 1) * (high - low) / 2" in demos.notices[-1]
 
 
 def test_rllibs_packed_parquet_is_refused(tmp_path):

@@ -36,7 +36,7 @@ def test_a_round_trip_keeps_every_bit(name, labels, tmp_path):
     demos = random_demonstrations(NAMES.index(name), labels)
     save_demonstrations(demos, tmp_path / name)
     loaded = load_demonstrations(tmp_path / name)
-    ignored = {"source"}
+    ignored = {"source", "layout"}
     if name not in ("log.npz", "log-v0"):
         ignored |= {"final_observations", "action_bounds", "notices", "table_rows"}
         ignored |= {"episode_ids", "steps", "episode_column", "step_column"}

@@ -7,6 +7,7 @@ import pytest
 
 from confoundry import ConfoundryError, load_demonstrations
 from confoundry.data import limits
+from confoundry.data.columns import name_key
 
 
 def text(frame, **options):
@@ -14,8 +15,8 @@ def text(frame, **options):
 
 
 def assert_is(demos, log):
-    assert demos.observation_names == ("obs_0", "obs_2", "obs_10")
-    assert demos.action_names == ("action",)
+    assert [*map(name_key, demos.observation_names)] == ["obs_0", "obs_2", "obs_10"]
+    assert [*map(name_key, demos.action_names)] == ["action"]
     np.testing.assert_array_equal(demos.observations, log[["obs_0", "obs_2", "obs_10"]])
     np.testing.assert_array_equal(demos.actions, log[["action"]])
     assert demos.lengths.tolist() == [5] * 12
@@ -99,9 +100,7 @@ def test_random_tables_match_pandas_to_the_last_bit(seed, read_text):
     np.testing.assert_array_equal(demos.lengths, lengths)
 
 
-@pytest.mark.parametrize(
-    "cell", ["", "NaN", "n/a", "inf", "-1e999", "broken", "#DIV/0!", "3 kg", "0,5"]
-)
+@pytest.mark.parametrize("cell", ["inf", "-1e999", "broken", "#DIV/0!", "3 kg", "0,5"])
 @pytest.mark.parametrize("column", ["obs_2", "action"])
 def test_a_bad_cell_is_named_by_the_line_an_editor_shows(cell, column, log, refusal):
     log = log.astype({column: object}).assign(note="two\nlines")[::-1]
@@ -111,9 +110,9 @@ def test_a_bad_cell_is_named_by_the_line_an_editor_shows(cell, column, log, refu
 
 
 def test_a_bad_cell_in_a_typed_table_is_named(log, tmp_path):
-    log.loc[7, "obs_2"] = np.nan
+    log.loc[7, "obs_2"] = np.inf
     log.to_parquet(tmp_path / "log.parquet")
-    with pytest.raises(ConfoundryError, match=r"log\.parquet, row 8: column 'obs_2' is missing"):
+    with pytest.raises(ConfoundryError, match=r"log\.parquet, row 8: column 'obs_2' is inf"):
         load_demonstrations(tmp_path / "log.parquet")
     log = log.astype(object)
     log.loc[7, "obs_2"] = "high"
@@ -127,8 +126,10 @@ def test_duplicate_steps_name_both_lines(log, refusal):
     assert "step '2' of episode '1' is also on line 9" in message
 
 
-def test_steps_that_restart_with_no_episode_column_ask_for_one(log, refusal):
-    assert "--episode" in refusal(log.rename(columns={"episode": "batch"}))
+def test_steps_that_restart_with_no_episode_column_start_episodes(log, read_text, refusal):
+    log = log.rename(columns={"episode": "batch"})
+    assert_is(read_text(log), log)
+    assert "pass --episode 'batch'" in refusal(log.sort_values("step"))
 
 
 def test_with_no_episode_column_the_log_is_one_episode_or_follows_its_flags(log, read_text):

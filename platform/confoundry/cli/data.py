@@ -9,7 +9,8 @@ import typer
 from confoundry.cli.log_options import Reading, reads_log
 
 DataArgument = Annotated[
-    Path, typer.Argument(help="A log: CSV, Parquet, npz, HDF5, JSON Lines or a dataset's folder.")
+    Path,
+    typer.Argument(help="A log: CSV, Parquet, npz, HDF5, JSON Lines, a folder, or a quoted glob."),
 ]
 PolicyArgument = Annotated[Path, typer.Argument(help="The folder of a saved policy.")]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
@@ -30,7 +31,7 @@ def inspect(
     typer.echo(json.dumps(summary, indent=2) if as_json else describe(summary))
 
 
-@reads_log("obs", "action", "discrete")
+@reads_log("obs", "action", "discrete", "categorical")
 def predict(
     policy: PolicyArgument,
     data: DataArgument,
@@ -68,9 +69,10 @@ def convert(
     """Save a log in another format."""
     from confoundry.data.load import load_demonstrations
     from confoundry.data.save import save_demonstrations
+    from confoundry.data.sources import files_under
     from confoundry.files import check_not_input
 
-    check_not_input(out, data)
+    check_not_input(out, data, *files_under(data))
     demos = load_demonstrations(data, **reading)
     save_demonstrations(demos, out, overwrite=force)
     _print_notices(demos.notices)

@@ -29,6 +29,10 @@ _OPTIONS = {
         "Whether actions are choices or quantities.",
         "decided from the data",
     ),
+    "categorical": _option(
+        str, "--categorical", "Observations whose numbers are codes, not amounts."
+    ),
+    "reader": _option(str, "--reader", "A format such as csv, or module:function.", "by suffix"),
     "action_shift": _option(
         int, "--action-shift", "1 if each row holds the action of the step before, -1 if after."
     ),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from confoundry.errors import ConfoundryError, suggest
 
@@ -18,6 +19,12 @@ STEP_NAMES = (
     *("step", "step_id", "step_index", "frame_index", "timestep", "time_step", "t"),
     *("timestamp", "datetime", "time", "time_s", "time_(s)", "date"),
 )
+OPTIONAL = {
+    "rewards": ("reward", "rewards", "next.reward"),
+    "terminated": ("terminated", "terminal", "terminals", "terminations", "terminateds"),
+    "truncated": ("truncated", "timeout", "timeouts", "truncations", "truncateds"),
+    "done": ("done", "dones"),
+}
 SHOWN_NAMES = 20
 
 
@@ -30,11 +37,24 @@ class Columns:
     obs: tuple[str, ...] = ()
     action: tuple[str, ...] = ()
     discrete: bool | None = None
+    categorical: tuple[str, ...] = ()
     with_actions: bool = True
-    """False when only the observations matter, so that actions may be absent or blank."""
+    """False when only the observations matter. `action` then helps to count an array's steps."""
     usual_episode: str | None = None
     """Tried before the default names, like `usual_step`, and no fault if it is absent."""
     usual_step: str | None = None
+
+    def is_categorical(self, name: str) -> bool:
+        """Whether `categorical` names this column, or the list or array that it comes from."""
+        key = name_key(name.replace("/", "_"))
+        return any(
+            _stands_for(name_key(given.replace("/", "_")), key) for given in self.categorical
+        )
+
+    def has_observations(self, names: Sequence[str]) -> bool:
+        """Whether any of `names` is an observation that is asked for."""
+        wanted = [name_key(name) for name in self.obs or ["obs*"]]
+        return any(_stands_for(given, name_key(name)) for name in names for given in wanted)
 
     def count_wanted(self, cells: Sequence[str]) -> int:
         """How many of `cells` name a column that is asked for; a header has the most."""
@@ -49,10 +69,12 @@ class Columns:
 
 
 def split_names(names: Names) -> tuple[str, ...]:
+    """The names in a list, or in a comma-separated string."""
     parts = names.split(",") if isinstance(names, str) else () if names is None else names
     return tuple(name for part in parts if (name := str(part).strip()))
 
 
+@lru_cache(maxsize=2**15)
 def name_key(name: str) -> str:
     """The same for ` Obs 1`, `OBS-1` and `obs_1`."""
     return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").strip().casefold())
@@ -70,6 +92,14 @@ def listing(names: Sequence[str], total: int | None = None) -> str:
     rest = (total or len(names)) - min(len(names), SHOWN_NAMES)
     shown = ", ".join(name[:60] for name in names[:SHOWN_NAMES])
     return shown + (f" and {rest} more" if rest > 0 else "")
+
+
+def _stands_for(given: str, key: str) -> bool:
+    # A column of lists, `state`, has become `state_0`, `state_1` and so on.
+    stem, _, index = key.rpartition("_")
+    return (
+        key == given or (stem == given and index.isdigit()) or ("*" in given and _fits(key, given))
+    )
 
 
 def _fits(key: str, pattern: str) -> bool:
@@ -112,18 +142,16 @@ class Header:
                 found[name] = self._take(key)
                 continue
             keys = [
-                other
-                for other in self._positions
-                if other not in self._taken
-                # A column of lists, `state`, has become `state_0`, `state_1` and so on.
-                and (_fits(other, key) or re.fullmatch(rf"{re.escape(key)}_\d+", other))
+                k for k in self._positions if k and k not in self._taken and _stands_for(key, k)
             ]
             if not keys:
                 raise self._absent(name, option)
-            found |= {other: self._take(other) for other in sorted(keys, key=natural_key)}
+            positions = [self._take(other) for other in sorted(keys, key=natural_key)]
+            found |= {self.names[position]: position for position in positions}
         return found
 
     def unused(self) -> list[str]:
+        """The names that nothing has taken."""
         return [name for name in self.names if name and name_key(name) not in self._taken]
 
     def _take(self, key: str) -> int:

@@ -43,6 +43,7 @@ class Demonstrations:
         categories: the levels of each categorical observation. It is stored one-hot, as columns
             called `NAME=LEVEL`.
         file_order: the observations' names as the file has them, if a wildcard reordered them.
+        layout: a line for each array of the file, if it holds arrays.
     """
 
     observations: np.ndarray
@@ -65,6 +66,7 @@ class Demonstrations:
     table_rows: np.ndarray | None = None
     categories: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     file_order: tuple[str, ...] | None = None
+    layout: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         def put(name: str, value: Any) -> None:

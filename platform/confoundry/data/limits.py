@@ -6,6 +6,8 @@ MAX_VALUES = 1_000_000_000
 MAX_COLUMNS = 10_000
 MAX_NESTING = 16
 MAX_LABELS = 10_000
+MAX_LEVELS = 100
+MAX_ARRAYS = 2_000_000
 MAX_TEXT_CHARACTERS = 4_000_000_000
 MAX_TABLE_LINE = 1_000_000
 MAX_JSON_LINE = 256_000_000
@@ -13,6 +15,7 @@ MAX_TITLE_LINES = 100
 
 
 def check_size(source: str, rows: int, columns: int) -> None:
+    """Refuse a table or an array of this size, if it is past the limits."""
     if columns > MAX_COLUMNS:
         raise ConfoundryError(
             f"{source} has {columns:,} columns, and the limit is {MAX_COLUMNS:,}. "
@@ -25,6 +28,15 @@ def check_size(source: str, rows: int, columns: int) -> None:
         )
 
 
+def check_array_count(source: str, count: int) -> None:
+    """Refuse a file with this many arrays, if that is past the limit."""
+    if count > MAX_ARRAYS:
+        raise ConfoundryError(
+            f"{source} holds more than {MAX_ARRAYS:,} arrays, which is the limit. Join some."
+        )
+
+
 def check_nesting(source: str, depth: int) -> None:
+    """Refuse groups, lists or records at this depth, if it is past the limit."""
     if depth > MAX_NESTING:
         raise ConfoundryError(f"{source} nests more than {MAX_NESTING} levels deep. Flatten it.")

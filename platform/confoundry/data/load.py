@@ -1,115 +1,126 @@
 """Reading demonstrations from any supported format."""
 
-import zlib
+import inspect
+import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
-from zipfile import BadZipFile
+from typing import TYPE_CHECKING, Any
 
-from confoundry.data.arrays import narrowed
+from confoundry.data.actions import describe_out_of_bounds
 from confoundry.data.columns import Columns, Names, split_names
+from confoundry.data.damage import check_has_data, decoding
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.data.formats.flat import read_hdf5
-from confoundry.data.formats.imitation import read_imitation_folder
-from confoundry.data.formats.npz import read_npz
+from confoundry.data.narrowing import joined, narrowed
 from confoundry.data.shift import shift_actions
+from confoundry.data.sources import log_files, reader_for
 from confoundry.errors import ConfoundryError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".log")
-# What the format libraries raise on a damaged file.
-_DAMAGE = (
-    *(OSError, EOFError, ValueError, LookupError, TypeError, OverflowError, RuntimeError),
-    *(AssertionError, BadZipFile, zlib.error),
-)
-
 
 def load_demonstrations(
-    path: str | Path | pd.DataFrame,
+    path: str | Path | pd.DataFrame | Mapping[str, Any],
     *,
     episode: str | None = None,
     step: str | None = None,
     obs: Names = None,
     action: Names = None,
     discrete: bool | None = None,
+    categorical: Names = None,
     action_shift: int | None = None,
+    reader: str | None = None,
 ) -> Demonstrations:
-    """Read a file, a dataset's folder or a DataFrame.
+    """Read a log. What was assumed or left out is in the result's `notices`.
 
     Args:
-        episode: the table column that names each row's episode.
-        step: the table column of step numbers or timestamps.
-        obs: the observation columns, as a list or comma-separated; `*` is a wildcard.
-        action: the action columns, likewise.
+        path: a file, a folder or a glob of files, a dataset's folder, a DataFrame with a row for
+            each step, or a dict of arrays.
+        episode: the column, array or group that marks the episodes; "" if none does.
+        step: the column of step numbers or timestamps; "" to keep the file's order.
+        obs: the observation columns or arrays, as a list or comma-separated; `*` is a wildcard.
+        action: the action columns or arrays, likewise.
         discrete: whether actions are choices or quantities; by default the data decides.
+        categorical: observations whose numbers are codes, to be one-hot like those of words.
         action_shift: 1 if each row holds the action of the step before, -1 if of the step after.
+        reader: a format's usual suffix, or your own reader as `module:function`.
     """
-    columns = Columns(episode, step, split_names(obs), split_names(action), discrete)
-    return shift_actions(read(path, columns), action_shift or 0)
+    columns = Columns(
+        episode, step, split_names(obs), split_names(action), discrete, split_names(categorical)
+    )
+    log = shift_actions(read(path, columns, reader), action_shift or 0)
+    warnings = describe_out_of_bounds(log)
+    return replace(log, notices=(*log.notices, *warnings)) if warnings else log
 
 
-def read(data: str | Path | pd.DataFrame, columns: Columns) -> Demonstrations:
-    # Readers are imported on use: Arrow, pandas and Minari each take a while to load.
-    if hasattr(data, "columns"):
-        from confoundry.data.formats.records import read_dataframe
-
-        return read_dataframe(data, columns)
+def read(data: Any, columns: Columns, reader: str | None = None) -> Demonstrations:
+    """`load_demonstrations`, with the choices of columns in one object."""
+    if not isinstance(data, str | os.PathLike):
+        source = "the DataFrame" if hasattr(data, "columns") else "the arrays"
+        return _from_parts(source, {"": data}, columns)
     path = Path(data).expanduser()
     try:
-        if not path.exists():
-            raise ConfoundryError(f"{path} does not exist. Check the path.")
-        return _read_folder(path, columns) if path.is_dir() else _read_file(path, columns)
-    except ConfoundryError:
-        raise
-    except PermissionError as error:
-        raise ConfoundryError(f"Cannot read {path}: permission denied. Allow reading.") from error
+        return _read_path(path, columns, reader)
     except MemoryError as error:
         raise ConfoundryError(f"{path} does not fit in memory. Use fewer episodes.") from error
-    except _DAMAGE as error:
-        raise ConfoundryError(
-            f"Cannot read {path}: it is cut short, damaged or in another format "
-            f"({str(error)[:200] or type(error).__name__}). Copy or export it again."
-        ) from error
 
 
-def _read_file(path: Path, columns: Columns) -> Demonstrations:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if not path.stat().st_size:
-        raise ConfoundryError(f"{path} is empty. Copy or export it again.")
-    if suffix == ".npz":
-        return narrowed(read_npz(path), columns)
-    if path.name == "main_data.hdf5":
-        return _read_folder(path.parent, columns)
-    if suffix in (".hdf5", ".h5"):
-        return narrowed(read_hdf5(path), columns)
-    if suffix in _TEXT_SUFFIXES:
-        from confoundry.data.formats.delimited import read_delimited
+def _read_path(path: Path, columns: Columns, reader: str | None) -> Demonstrations:
+    # Readers are imported on use: Arrow, pandas and Minari each take a while to load.
+    if reader is None:
+        for data in (path / "data", path, *[path.parent] * (path.name == "main_data.hdf5")):
+            if _is_minari(data):
+                from confoundry.data.formats.minari_folder import read_minari
 
-        return read_delimited(path, columns)
-    from confoundry.data.formats.records import SUFFIXES, read_records
+                return read_minari(str(path), data, columns)
+        if (path / "state.json").is_file() and any(path.glob("*.arrow")):
+            from confoundry.data.formats.imitation import read_imitation_folder
 
-    if suffix in SUFFIXES:
-        return read_records(path, columns)
-    if suffix in (".pkl", ".pickle", ".pt", ".pth"):
-        raise ConfoundryError(
-            f"{path} is a pickle, which could run code and is never opened. "
-            "Export it as .csv, .parquet or .npz."
+            return _from_parts(str(path), {"": read_imitation_folder(path)}, columns)
+    is_lerobot = (path / "meta" / "info.json").is_file()
+    files, notices = log_files(path / "data" if is_lerobot else path, reader)
+    root = Path(os.path.commonpath([file.parent for file in files]))
+    read_file = reader_for(files[0], reader)
+    options = {"columns": columns} if "columns" in inspect.signature(read_file).parameters else {}
+    parts = {}
+    for file in files:
+        check_has_data(file)
+        name = file.relative_to(root).as_posix()
+        short = str(Path(name.removesuffix(".gz")).with_suffix(""))
+        parts[name if short in parts else short] = read_file(file, **options)
+    if is_lerobot:
+        from confoundry.data.formats.lerobot import check_is_whole
+
+        check_is_whole(path, sum(map(len, parts.values())))
+    log = _from_parts(str(path), parts, columns)
+    return replace(log, notices=(*notices, *log.notices)) if notices else log
+
+
+def _is_minari(folder: Path) -> bool:
+    metadata = folder / "metadata.json"
+    with decoding(metadata):
+        return metadata.is_file() and (
+            (folder / "main_data.hdf5").exists() or b'"data_format"' in metadata.read_bytes()
         )
+
+
+def _from_parts(source: str, parts: dict[str, Any], columns: Columns) -> Demonstrations:
+    """One log from what a reader gave for each file: demonstrations, arrays or a table."""
+    if all(isinstance(part, Demonstrations) for part in parts.values()):
+        return narrowed(joined(source, parts), columns)
+    if all(isinstance(part, Mapping | list) for part in parts.values()):
+        from confoundry.data.arrays.log import from_trees
+        from confoundry.data.arrays.tree import tree_of
+
+        trees = {name: tree_of(source, part) for name, part in parts.items()}
+        return from_trees(source, trees, columns)
+    if all(hasattr(part, "columns") for part in parts.values()):
+        from confoundry.data.formats.records import from_records
+
+        return from_records(source, parts, columns)
+    kinds = " and ".join(sorted({type(part).__name__ for part in parts.values()}))
     raise ConfoundryError(
-        f"Cannot tell the format of {path} from its name. Save it as .csv, .tsv, .parquet, "
-        ".jsonl, .npz or .hdf5, or name a dataset's folder."
+        f"Reading {source} gave {kinds}. A log is a DataFrame, a dict of arrays or Demonstrations, "
+        "and the same for each of its files."
     )
-
-
-def _read_folder(folder: Path, columns: Columns) -> Demonstrations:
-    for data in (folder / "data", folder):
-        if (data / "metadata.json").is_file():
-            from confoundry.data.formats.minari_folder import read_minari
-
-            return narrowed(read_minari(str(folder), data), columns)
-    if (folder / "state.json").is_file():
-        return narrowed(read_imitation_folder(folder), columns)
-    from confoundry.data.formats.records import read_records
-
-    return read_records(folder, columns)

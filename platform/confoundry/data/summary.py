@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from confoundry.data.actions import describe_out_of_bounds
 from confoundry.data.columns import listing
-from confoundry.data.demonstrations import Demonstrations
+from confoundry.data.demonstrations import Demonstrations, Label, label_array
 from confoundry.data.wild import describe_wild
 
 # The corrections look back at least one step past a window of two.
@@ -19,11 +20,8 @@ def summarize(demos: Demonstrations) -> dict[str, Any]:
     if demos.action_labels is None:
         actions = _ranges(demos.action_names, demos.actions)
     else:
-        counts = np.bincount(demos.actions, minlength=len(demos.action_labels)).tolist()
-        labels = map(str, demos.action_labels)
-        actions = [
-            {"name": demos.action_names[0], "counts": dict(zip(labels, counts, strict=True))}
-        ]
+        actions = _counts(demos.action_names, demos.action_labels, demos.actions)
+    problems = find_problems(demos)
     return {
         "source": demos.source,
         "episodes": len(lengths),
@@ -41,9 +39,23 @@ def summarize(demos: Demonstrations) -> dict[str, Any]:
         "mean_return": _mean_return(demos),
         "terminated": None if demos.terminated is None else int(demos.terminated.sum()),
         "truncated": None if demos.truncated is None else int(demos.truncated.sum()),
-        "problems": find_problems(demos),
-        "notices": list(demos.notices),
+        "problems": problems,
+        "notices": [notice for notice in demos.notices if notice not in problems],
+        "arrays": list(demos.layout),
     }
+
+
+def _counts(
+    names: tuple[str, ...], labels: tuple[Label, ...], actions: np.ndarray
+) -> list[dict[str, Any]]:
+    totals = np.bincount(actions, minlength=len(labels)).tolist()
+    columns = []
+    for name, values in zip(names, label_array(labels).reshape(len(labels), -1).T, strict=True):
+        counts = dict.fromkeys(map(str, np.unique(values)), 0)
+        for value, total in zip(values, totals, strict=True):
+            counts[str(value)] += total
+        columns.append({"name": name, "counts": counts})
+    return columns
 
 
 def _mean_return(demos: Demonstrations) -> float | None:
@@ -62,7 +74,8 @@ def _ranges(names: tuple[str, ...], values: np.ndarray) -> list[dict[str, Any]]:
 
 
 def find_problems(demos: Demonstrations) -> list[str]:
-    problems = describe_wild(demos)
+    """A sentence for each thing in the log that may spoil a fit."""
+    problems = describe_wild(demos) + describe_out_of_bounds(demos)
     names = (*demos.observation_names, *demos.action_names)
     seen: dict[int, str] = {}
     for name, column in zip(names, (*demos.observations.T, *demos.logged_actions.T), strict=True):
@@ -106,9 +119,20 @@ def describe(summary: dict[str, Any]) -> str:
             if "counts" in column:
                 cells = listing([f"{label} ({n:,})" for label, n in column["counts"].items()])
             else:
-                cells = "".join(f"{column[figure]:>13.6g}" for figure in figures)
+                cells = "".join(f" {_figure(column, figure):>12}" for figure in figures)
             lines.append(f"  {column['name']:<{width - 2}}{cells}")
+    if summary["arrays"]:
+        lines += ["", "Arrays, which --obs, --action and --episode can name"]
+        lines += [f"  {line}" for line in summary["arrays"]]
     lines.append("")
     lines += [f"Note: {notice}" for notice in summary["notices"]]
     lines += [f"Problem: {problem}" for problem in summary["problems"]] or ["No problems found."]
     return "\n".join(lines)
+
+
+def _figure(column: dict[str, Any], figure: str) -> str:
+    """Six digits, or as many as it takes to show the column's range to two."""
+    span, size = column["max"] - column["min"], max(-column["min"], column["max"])
+    needed = np.floor(np.log10(size)) - np.floor(np.log10(span)) + 2 if 0 < span < np.inf else 0
+    digits = 6 if figure == "std" else int(np.clip(needed, 6, 17))
+    return f"{column[figure]:.{digits}g}"

@@ -14,16 +14,18 @@ import pyarrow.parquet
 
 from confoundry.data.columns import name_key
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.data.nested import is_text
-from confoundry.data.numbers import looks_numeric
 from confoundry.data.table import FORMULA_START
+from confoundry.data.tables.nested import is_text
+from confoundry.data.tables.numbers import looks_numeric
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def write_demonstrations(demos: Demonstrations, path: Path) -> None:
-    names = [*demos.observation_names, *demos.action_names]
-    columns = [*demos.observations.T, *demos.logged_actions.T]
+    """Write a row for each step, with the rewards and end flags that the log has."""
+    observations = demos.logged_observations
+    names = [*observations, *demos.action_names]
+    columns = [*observations.values(), *demos.logged_actions.T]
     is_last = demos.time == (demos.lengths - 1)[demos.episode_of_row]
     extras = {} if demos.rewards is None else {"reward": demos.rewards}
     for name in ("terminated", "truncated"):

@@ -10,6 +10,7 @@ from confoundry.data.columns import Columns, Names, listing, split_names
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.load import read
 from confoundry.data.shift import shift_actions
+from confoundry.data.sources import files_under
 from confoundry.data.table_writer import SUFFIXES, write_steps
 from confoundry.data.windows import window_rows
 from confoundry.errors import ConfoundryError
@@ -24,7 +25,11 @@ OUTSIDE_COLUMN = "outside_support"
 
 
 def read_log(
-    policy: Policy, data: Path | pd.DataFrame, obs: Names = None, **options: Any
+    policy: Policy,
+    data: Path | pd.DataFrame,
+    obs: Names = None,
+    reader: str | None = None,
+    **options: Any,
 ) -> Demonstrations:
     """The policy's columns of a log.
 
@@ -32,18 +37,24 @@ def read_log(
         policy: whose observations to read.
         data: a log in any format. A table needs no actions.
         obs: the log's names for the policy's observations, if those differ.
+        reader: as in `load_demonstrations`.
         options: `episode` and `step`, as in `load_demonstrations`.
     """
     spec = policy.spec
     names = spec.columns
+    given = split_names(obs) or tuple(names)
     columns = Columns(
-        obs=split_names(obs) or tuple(names),
+        obs=given,
+        action=tuple(spec.action_names),
+        categorical=tuple(
+            own for own, name in zip(given, names, strict=False) if name in spec.categories
+        ),
         with_actions=False,
         usual_episode=spec.about.get("episode_column"),
         usual_step=spec.about.get("step_column"),
         **options,
     )
-    log = read(data, columns)
+    log = read(data, columns, reader)
     found = log.logged_observations
     if len(found) != len(names):
         raise ConfoundryError(
@@ -83,7 +94,7 @@ def predict_to_file(
     """
     if out.suffix.lower() not in SUFFIXES:
         raise ConfoundryError(f"Cannot write {out}. End its name with {' or '.join(SUFFIXES)}.")
-    check_not_input(out, data)
+    check_not_input(out, data, *files_under(data))
     with writing(out, overwrite) as draft:
         policy = load_policy(policy_folder)
         log = read_log(policy, data, **options)

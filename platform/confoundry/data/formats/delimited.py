@@ -17,29 +17,33 @@ import pyarrow.csv
 
 from confoundry.data import limits
 from confoundry.data.columns import Columns
-from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.formats.text import read_text
-from confoundry.data.table import FORMULA_START, Table, shown
-from confoundry.data.tabular_log import from_table
+from confoundry.data.table import FORMULA_START, MISSING, Table, shown
 from confoundry.errors import ConfoundryError
 
 _SEPARATORS = "\t;|,"
 _BLOCK_BYTES = 8 * limits.MAX_TABLE_LINE
+_MOST_UNIT_ROWS = 3
+_UNIT = re.compile(r"1/\D|(?![-+\u2212(]?[.,]?\d)")
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d")
 
 
-def read_delimited(path: Path, columns: Columns) -> Demonstrations:
+def read_delimited(path: Path, columns: Columns) -> Table:
     """A text table, whose header is the line that names most of `columns`."""
     text = read_text(path, limits.MAX_TABLE_LINE)
     head = text[: 2 * limits.MAX_TABLE_LINE].split("\n", limits.MAX_TITLE_LINES + 1)
     top = _find_header(head[: limits.MAX_TITLE_LINES + 1], columns)
     separator = _sniff(head[top : top + 10])
-    table = _parse(str(path), text[sum(map(len, head[:top])) + top :], top + 1, separator)
+    text, first_line = text[sum(map(len, head[:top])) + top :], top + 1
+    if header := _missing_header(str(path), head[top : top + 2], separator, columns, first_line):
+        text, first_line = f"{header}\n{text}", top
+    table = _parse(str(path), text, first_line, separator)
     last_row = len(table) - 1
     _drop_totals(table)
     if 0 <= last_row < len(table) and not text.endswith("\n"):
         _check_last_cell(table)
-    return from_table(table, columns)
+    _drop_units(table)
+    return table
 
 
 def _find_header(head: list[str], columns: Columns) -> int:
@@ -70,6 +74,30 @@ def _sniff(lines: list[str]) -> str:
         if len(marks) > 1:
             return sniffer.sniff("\n".join(sample), "".join(marks)).delimiter
     return max(marks, key=sample[0].count, default=" " if " " in sample[-1].strip() else ",")
+
+
+def _missing_header(
+    source: str, lines: list[str], separator: str, columns: Columns, line: int
+) -> str | None:
+    """The names `column_1` and so on, if the first of `lines` is a step like the second."""
+    first, second = ([*filter(None, text.split(separator))] for text in (lines[0], lines[-1]))
+    numeric = [bool(_NUMBER.match(cell.strip('"'))) for cell in first]
+    named = any(cell.strip('" ') in (*columns.obs, *columns.action) for cell in first)
+    if named or 2 * sum(numeric) < len(first) or not first or columns.count_wanted(first):
+        return None
+    if numeric != [bool(_NUMBER.match(cell.strip('"'))) for cell in second] and not all(numeric):
+        return None
+    if first == list(map(str, range(len(first)))):
+        return None  # As pandas names columns.
+    width = len(next(csv.reader([lines[0].strip()], delimiter=separator, skipinitialspace=True)))
+    names = [f"column_{number}" for number in range(1, width + 1)]
+    if not columns.has_observations(names):
+        raise ConfoundryError(
+            f"{source}, line {line} holds numbers, so the file has no header. Add a first line "
+            f"that names its {width} columns, or pick them by position: --obs, --action, --episode "
+            f"and --step take column_1 to column_{width}, separated by commas."
+        )
+    return separator.join(names)
 
 
 def _parse(source: str, text: str, first_line: int, separator: str) -> Table:
@@ -149,6 +177,25 @@ def _row_lines(source: str, body: str, first: int, separator: str, names: list[s
     return lines
 
 
+def _drop_units(table: Table) -> None:
+    """Skip the rows under the header that have words where the first steps have numbers."""
+    tops = (column[: _MOST_UNIT_ROWS + 1].to_pylist() for column in table.columns)
+    rows = list(zip(*tops, strict=True))
+    numeric = [n for n, cell in enumerate(rows[-1] if rows else ()) if _NUMBER.match(cell)]
+    count = 0
+    for row in rows[:-1]:
+        cells = [row[n].strip() for n in numeric]
+        words = [cell for cell in cells if _UNIT.match(cell) and cell.lower() not in MISSING]
+        if not words or any(cell not in (*words, "", "1") for cell in cells):
+            break
+        table.notices.append(f"{table.place(count)} is skipped as units.")
+        count += 1
+    if count:
+        place = table.place
+        table.columns = [column[count:] for column in table.columns]
+        table.place = lambda row: place(row + count)
+
+
 def _drop_totals(table: Table) -> None:
     if len(table) < 2:
         return
@@ -166,7 +213,7 @@ def _check_last_cell(table: Table) -> None:
     others, last = decimals[:-1], decimals[-1]
     # Numbers that were written to a fixed or to full precision do not stop early by chance.
     slack = 0 if len(set(others)) == 1 else 3
-    numeric = pc.all(pc.match_substring_regex(recent, r"^[-+\d.,eE]+$")).as_py()
+    numeric = pc.all(pc.match_substring_regex(recent, r"^[-+\d.,eE]*$")).as_py()
     if numeric and len(others) >= 10 and last < others.min() - slack:
         raise table.fault(
             position,

@@ -4,6 +4,7 @@ import json
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,35 +13,31 @@ import pyarrow as pa
 
 from confoundry.data.formats import rllib
 from confoundry.data.formats.text import read_text
-from confoundry.data.limits import MAX_JSON_LINE, check_size
-from confoundry.data.table import Part
+from confoundry.data.limits import MAX_JSON_LINE, check_nesting, check_size
+from confoundry.data.table import Table
+from confoundry.data.tables.joining import join_tables
 from confoundry.errors import ConfoundryError
 
 _ROWS_A_CHUNK = 20_000
 
 
-def read_json_lines(path: Path) -> Part:
-    line_numbers = array("q")
-    chunks: list[Any] = []
+def read_json_lines(path: Path) -> Table:
+    """A row for each step. A key that a line lacks is blank there."""
+    chunks: list[Table] = []
     pending: list[dict[str, Any]] = []
-
-    def flush() -> None:
-        chunks.append(_as_table(path, pending, line_numbers[-len(pending) :]))
-        pending.clear()
-        check_size(str(path), len(line_numbers), chunks[-1].num_columns)
-
+    numbers: list[int] = []
     for number, line in enumerate(read_text(path, MAX_JSON_LINE).split("\n"), 1):
         if line.strip():
             place = f"{path}, line {number}"
             rows = rllib.steps_of(_parse_line(place, line), place)
             pending += rows
-            line_numbers.extend([number] * len(rows))
+            numbers += [number] * len(rows)
             if len(pending) >= _ROWS_A_CHUNK:
-                flush()
-    if pending:
-        flush()
-    table = pa.concat_tables(chunks, promote_options="permissive") if chunks else pa.table({})
-    return table, lambda row: f"{path}, line {line_numbers[row]}"
+                chunks.append(_as_table(path, pending, array("q", numbers)))
+                pending, numbers = [], []
+    if pending or not chunks:
+        chunks.append(_as_table(path, pending, array("q", numbers)))
+    return replace(join_tables(str(path), chunks), absent={})
 
 
 def _parse_line(place: str, line: str) -> dict[str, Any]:
@@ -68,27 +65,40 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _as_table(path: Path, rows: list[dict[str, Any]], lines: Sequence[int]) -> Any:
-    columns = {}
-    for name in dict.fromkeys(name for row in rows for name in row):
+def _as_table(path: Path, rows: list[dict[str, Any]], lines: Sequence[int]) -> Table:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    check_size(str(path), len(rows), len(names))
+    columns = []
+    for name in names:
         cells = [row.get(name) for row in rows]
-        try:
-            columns[name] = pa.array(cells)
-        except (pa.ArrowException, OverflowError) as error:
-            if not any(isinstance(cell, list | dict) for cell in cells):
-                columns[name] = pa.array([None if cell is None else str(cell) for cell in cells])
-                continue
-            row = bisect_right(range(len(cells)), False, key=partial(_clash, cells))
-            raise ConfoundryError(
-                f"{path}, line {lines[row]}: column '{name}' mixes kinds of value ({error}). "
-                "Correct or remove that step."
-            ) from error
-    return pa.table(columns)
+        if (column := _as_column(cells)) is None:
+            # Numbers among quoted ones, or a word among them: as text, the odd cell can be named.
+            cells = [_as_text(f"{path}, line {lines[n]}", cell) for n, cell in enumerate(cells)]
+            if (column := _as_column(cells)) is None:
+                row = bisect_right(range(len(cells)), False, key=partial(_clash, cells))
+                raise ConfoundryError(
+                    f"{path}, line {lines[row]}: column '{name}' mixes kinds of value. "
+                    "Correct or remove that step."
+                )
+        columns.append(column)
+    return Table(str(path), names, columns, lambda row: f"{path}, line {lines[row]}")
+
+
+def _as_text(place: str, cell: Any, depth: int = 0) -> Any:
+    check_nesting(place, depth)
+    if isinstance(cell, dict):
+        return {key: _as_text(place, part, depth + 1) for key, part in cell.items()}
+    if isinstance(cell, list):
+        return [_as_text(place, part, depth + 1) for part in cell]
+    return None if cell is None else str(cell)
+
+
+def _as_column(cells: list[Any]) -> Any:
+    try:
+        return pa.array(cells)
+    except pa.ArrowException, OverflowError, UnicodeError:
+        return None
 
 
 def _clash(cells: list[Any], last: int) -> bool:
-    try:
-        pa.array(cells[: last + 1])
-    except pa.ArrowException, OverflowError:
-        return True
-    return False
+    return _as_column(cells[: last + 1]) is None

@@ -1,6 +1,7 @@
 """Minari datasets, read and written through the `minari` library."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,58 +12,112 @@ from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
 
-from confoundry.data.arrays import from_episodes
+from confoundry.data.arrays.log import from_trees
+from confoundry.data.arrays.tree import Tree, tree_of
+from confoundry.data.columns import Columns, name_key
+from confoundry.data.damage import check_has_data, decoding
 from confoundry.data.demonstrations import Demonstrations
+from confoundry.data.formats.hdf5 import read_hdf5
+from confoundry.data.images import is_image
 from confoundry.data.limits import MAX_LABELS, check_size
+from confoundry.data.narrowing import narrowed
 from confoundry.errors import ConfoundryError
 
 # Our entry in the metadata: the names, and which of Minari's required fields are only padding.
 _EXTRAS = "confoundry"
 _REQUIRED_BY_MINARI = ("rewards", "terminated", "truncated", "final_observations")
+_ARRAYS = ("observations", "actions", "rewards", "terminations", "truncations")
+# Minari checks what it reads with assertions and look-ups.
+_DAMAGE = (AssertionError, LookupError, TypeError, NotImplementedError)
 
 
-def read_minari(source: str, data: Path) -> Demonstrations:
-    metadata = MinariStorage.read_raw_metadata(data)
+def read_minari(source: str, data: Path, columns: Columns) -> Demonstrations:
+    """The dataset whose metadata.json lies in the folder `data`."""
+    for file in (data / "metadata.json", *data.glob("main_data.hdf5")):
+        check_has_data(file)
+    with decoding(source, *_DAMAGE):
+        metadata = dict(MinariStorage.read_raw_metadata(data))
     if not {"observation_space", "action_space"} <= metadata.keys():
         # Minari would build the environment to find them, running whatever code the file names.
         raise ConfoundryError(
             f"{data / 'metadata.json'} does not state the observation and action spaces. "
             "Save the dataset again with a recent release of Minari."
         )
-    storage = MinariStorage.read(data)
-    check_size(source, storage.total_steps, int(np.prod(storage.observation_space.shape or 1)))
-    episodes = (
-        episode
-        | {
-            "terminated": np.any(episode["terminations"][-1:]),
-            "truncated": np.any(episode["truncations"][-1:]),
-        }
-        for episode in storage.get_episodes(range(storage.total_episodes))
-    )
-    demos = _with_space(from_episodes(source, episodes), storage.action_space)
-    extras = metadata.get(_EXTRAS)
-    if extras is None:
-        return demos
-    changes: dict[str, Any] = dict.fromkeys(set(extras["padded"]) & set(_REQUIRED_BY_MINARI))
+    with decoding(source, *_DAMAGE):
+        storage = MinariStorage.read(data)
+        extras = metadata.get(_EXTRAS)
+        padded = set(extras["padded"]) & set(_REQUIRED_BY_MINARI) if extras else set()
+    space = storage.action_space
+    own = Columns() if extras else columns
+    if own.discrete is None:
+        kinds = {isinstance(part, spaces.Box) for _, part in _parts(space, "")}
+        own = replace(own, discrete=kinds == {False})
+    log = from_trees(source, {"": _episodes(source, data, storage)}, own)
+    if len(log.lengths) == storage.total_episodes:
+        log = replace(log, episode_ids=None)
+    log = _with_space(log, space)
+    if not extras:
+        return log
+    changes: dict[str, Any] = dict.fromkeys(padded) | {"categories": extras.get("categories", {})}
     for name in ("observation_names", "action_names", "action_labels"):
-        changes[name] = extras[name] and tuple(extras[name])
-    return replace(demos, **changes)
+        changes[name] = extras.get(name) and tuple(extras[name])
+    return narrowed(replace(log, **changes), columns)
+
+
+def _parts(space: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """The simple spaces within a space, by the paths of their arrays."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        members = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+        for key, member in members:
+            yield from _parts(member, f"{path}/{key}")
+    else:
+        yield path, space
+
+
+def _episodes(source: str, data: Path, storage: Any) -> Tree:
+    images = {
+        path: space.shape
+        for path, space in _parts(storage.observation_space, "observations")
+        if is_image(path, space.shape or (), space.dtype == np.uint8)
+    }
+    tree: Tree = {}
+    if (data / "main_data.hdf5").is_file():
+        # Minari's own reader would load and decode every image.
+        found = read_hdf5(data / "main_data.hdf5")
+        tree = {path.replace("/_index_", "/"): leaf for path, leaf in found.items()}
+    else:
+        check_size(source, storage.total_steps, 1)
+        for index in range(storage.total_episodes):
+            with decoding(source, *_DAMAGE):
+                (episode,) = storage.get_episodes([index])
+            arrays = {name: episode[name] for name in _ARRAYS}
+            for path, leaf in tree_of(source, arrays).items():
+                tree[f"episode_{index}/{path}"] = (
+                    replace(leaf, key=None) if path in images else leaf
+                )
+    for path, leaf in tree.items():
+        if shape := images.get(path.partition("/")[2]):  # As JPEG, it has another shape on disk.
+            tree[path] = replace(leaf, shape=(leaf.rows, *shape), dtype=np.dtype(np.uint8))
+    return tree
 
 
 def _with_space(demos: Demonstrations, space: spaces.Space[Any]) -> Demonstrations:
     """The stated action space outranks what the logged values suggest."""
-    if isinstance(space, spaces.Discrete) and int(space.n) <= MAX_LABELS:
+    if isinstance(space, spaces.Discrete) and demos.discrete and int(space.n) <= MAX_LABELS:
         first, count = int(space.start), int(space.n)
         labels = tuple(range(first, first + count))
         return replace(demos, actions=demos.logged_actions - first, action_labels=labels)
-    if isinstance(space, spaces.Box):
+    if isinstance(space, spaces.Box) and not demos.discrete:
         bounds = np.array([space.low.ravel(), space.high.ravel()], np.float64)
-        demos = replace(demos, actions=demos.logged_actions, action_labels=None, notices=())
-        return replace(demos, action_bounds=bounds) if np.isfinite(bounds).any() else demos
+        own = {f"action_{index}": index for index in range(bounds.shape[1])}
+        positions = [own.get(name_key(name), -1) for name in demos.action_names]
+        if np.isfinite(bounds).any() and positions and -1 not in positions:
+            return replace(demos, action_bounds=bounds[:, positions])
     return demos
 
 
 def write_minari(demos: Demonstrations, folder: Path) -> None:
+    """Write a dataset with HDF5 storage into `folder`."""
     (folder / "data").mkdir(parents=True)
     width = len(demos.observation_names)
     storage = MinariStorage.new(
@@ -78,7 +133,8 @@ def write_minari(demos: Demonstrations, folder: Path) -> None:
             _EXTRAS: {
                 "observation_names": demos.observation_names,
                 "action_names": demos.action_names,
-                "action_labels": demos.action_labels and np.array(demos.action_labels).tolist(),
+                "action_labels": demos.action_labels,
+                "categories": demos.categories,
                 "padded": [name for name in _REQUIRED_BY_MINARI if getattr(demos, name) is None],
             },
         }

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from confoundry.data.damage import decoding
 from confoundry.data.demonstrations import EPISODE_ARRAYS, STEP_ARRAYS, Demonstrations
 from confoundry.errors import ConfoundryError
 
@@ -20,6 +21,7 @@ _DESCRIBED = (
 
 
 def write_native(demos: Demonstrations, path: Path) -> None:
+    """Write everything that `demos` holds of the log."""
     description = {"version": VERSION} | {name: getattr(demos, name) for name in _DESCRIBED}
     arrays: dict[str, Any] = {DESCRIPTION_KEY: json.dumps(description, default=np.generic.item)}
     for name in _ARRAYS:
@@ -32,12 +34,17 @@ def write_native(demos: Demonstrations, path: Path) -> None:
 
 
 def read_native(source: str, arrays: Mapping[str, np.ndarray]) -> Demonstrations:
-    description = json.loads(str(arrays[DESCRIPTION_KEY]))
-    if description["version"] > VERSION:
+    """The log in the arrays of a file that any release wrote."""
+    with decoding(source, KeyError, TypeError):
+        description = json.loads(str(arrays[DESCRIPTION_KEY]))
+        is_newer = description["version"] > VERSION
+    if is_newer:
         raise ConfoundryError(
             f"{source} is in version {description['version']} of the format, and this release "
             f"reads up to version {VERSION}. Upgrade Confoundry."
         )
+    if missing := {"observations", "actions", "lengths"} - arrays.keys():
+        raise ConfoundryError(f"{source} is damaged: it has no '{min(missing)}'. Save it again.")
     fields: dict[str, Any] = {name: arrays[name] for name in _ARRAYS if name in arrays}
     for name in description.keys() & _DESCRIBED:
         value = description[name]

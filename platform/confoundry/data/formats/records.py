@@ -1,143 +1,92 @@
-"""Tables whose cells have types: Parquet, JSON Lines and DataFrames, LeRobot's and RLlib's too."""
+"""From the tables of one or more files to a log, in whichever layout they are."""
 
-import json
-from bisect import bisect_right
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import accumulate
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from confoundry.data.arrays import features, narrowed
-from confoundry.data.columns import Columns, natural_key
+from confoundry.data.arrays.log import from_trees
+from confoundry.data.arrays.tree import tree_of
+from confoundry.data.columns import Columns, listing
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.data.formats import rllib
-from confoundry.data.formats.json_lines import read_json_lines
+from confoundry.data.formats import imitation, lerobot, rllib
+from confoundry.data.images import is_image, skipped_images
 from confoundry.data.limits import check_size
-from confoundry.data.nested import plain, to_arrays
-from confoundry.data.table import Part, Table
-from confoundry.data.tabular_log import from_table
+from confoundry.data.table import Table
+from confoundry.data.tables.joining import join_tables
+from confoundry.data.tables.log import from_table
+from confoundry.data.tables.nested import spread
 from confoundry.errors import ConfoundryError
 
-_PARQUET_SUFFIXES = (".parquet", ".pq")
-SUFFIXES = (*_PARQUET_SUFFIXES, ".json", ".jsonl", ".ndjson")
-_LEROBOT_STATE = "observation.state"
+
+def from_records(source: str, parts: Mapping[str, Any], columns: Columns) -> Demonstrations:
+    """The log in `parts`: each file's `Table` or DataFrame, by the file's name."""
+    tables = {
+        name: part if isinstance(part, Table) else _frame_table(source, name, part, len(parts))
+        for name, part in parts.items()
+    }
+    filled = {name: table for name, table in tables.items() if len(table)}
+    if not filled:
+        raise ConfoundryError(f"{source} has no rows. Export it again.")
+    first = next(iter(filled.values()))
+    if first.separator is None and rllib.recognises(first.names):
+        return rllib.read_rllib(source, filled, columns)
+    if imitation.has_episode_rows(first, columns):
+        whole = join_tables(source, list(filled.values()))
+        log = from_trees(source, {"": tree_of(source, imitation.episodes_of(whole))}, columns)
+        return replace(log, notices=(*whole.notices, *log.notices), episode_ids=None)
+    asked = columns
+    for name, table in filled.items():
+        names, columns = lerobot.with_state_as_obs(table.names, asked)
+        filled[name] = _flat(replace(table, names=names))
+    steps = {name: t for name, t in filled.items() if columns.has_observations(t.names)} or filled
+    whole = join_tables(source, list(steps.values()))
+    if len(steps) > 1:
+        files = np.repeat(np.arange(len(steps)), list(map(len, steps.values())))
+        whole.parts = files, np.array(list(steps))
+    if others := [name for name in tables if name not in steps]:
+        whole.notices.append(f"These files hold no steps, and are not read: {listing(others)}.")
+    return from_table(whole, columns)
 
 
-def read_records(path: Path, columns: Columns) -> Demonstrations:
-    """One file, or all the files of one kind under a folder."""
-    files = _files(path) if path.is_dir() else [path]
-    parts = {file: part for file in files if len((part := _read_part(file))[0])}
-    if not parts:
-        raise ConfoundryError(f"{path} holds no rows. Export it again.")
-    names = next(iter(parts.values()))[0].column_names
-    if rllib.recognises(names):
-        table = _joined(str(path), list(rllib.without_repeats(parts).values()))
-        return narrowed(rllib.read_rllib(table), columns)
-    table = _joined(str(path), list(parts.values()))
-    if _LEROBOT_STATE in names:
-        _check_lerobot_is_whole(path, len(table))
-    return _read_table(table, columns)
+def _flat(table: Table) -> Table:
+    """Spread each column of lists or structs over plain columns."""
+    if table.separator is not None:
+        return table
+    pairs = []
+    images: list[str] = []
+    for name, column in zip(table.names, table.columns, strict=True):
+        pairs += spread(table.source, name, column, images)
+    check_size(table.source, len(table), len(pairs))
+    names, cells = [name for name, _ in pairs], [column for _, column in pairs]
+    return replace(
+        table, names=names, columns=cells, notices=table.notices + skipped_images(images)
+    )
 
 
-def read_dataframe(frame: Any, columns: Columns) -> Demonstrations:
-    source, labels = "the DataFrame", frame.index
+def _frame_table(source: str, file: str, frame: Any, files: int) -> Table:
+    source, labels = f"{source}, {file}" if files > 1 else source, frame.index
     levels = [name for name in labels.names if name is not None and name not in frame.columns]
     if levels:
         frame = frame.reset_index(levels)
     elif labels.dtype.kind == "M" and "timestamp" not in frame.columns:
         frame = frame.reset_index(names="timestamp")
     check_size(source, *frame.shape)
-    cells = []
-    for _, series in frame.items():
+    names, cells, images = [], [], []
+    for name, series in frame.items():
+        first = series.iloc[0] if len(series) else None
+        if isinstance(first, np.ndarray) and first.ndim > 1:
+            if is_image(str(name), first.shape, first.dtype == np.uint8):
+                images.append(str(name))
+                continue
+            series = series.map(np.ravel)
+        names.append(str(name))
         try:
             cells.append(pa.array(series, from_pandas=True))
         except pa.ArrowException, OverflowError:
             # Mixed types: as text, the odd cell can be named.
             cells.append(pa.array(list(map(str, series))))
-    names = [str(name) for name in frame.columns]
     table = Table(source, names, cells, lambda row: f"{source}, index {labels[row]}")
-    return _read_table(table, columns)
-
-
-def _read_table(table: Table, columns: Columns) -> Demonstrations:
-    """Spread each column of lists or structs over plain columns, then read it like any table."""
-    names: list[str] = []
-    cells: list[Any] = []
-    lerobot = _LEROBOT_STATE in table.names
-    if lerobot and not any(name.startswith(_LEROBOT_STATE) for name in columns.obs):
-        table.names[table.names.index(_LEROBOT_STATE)] = "obs"
-    for name, column in zip(table.names, table.columns, strict=True):
-        spread = {name: column}
-        if pa.types.is_nested(plain(column).type):
-            try:
-                values = to_arrays(table.source, name, column, table.place)
-                entries, matrix = features(table.source, name, values)
-                spread = dict(zip(entries, map(pa.array, matrix.T), strict=True))
-            except ConfoundryError:
-                pass  # Such as an image. It is a fault only if the column is asked for.
-        names += spread
-        cells += spread.values()
-    if lerobot:
-        # Not `obs*`, which would take in the cameras too.
-        columns = replace(columns, obs=columns.obs or ("obs",))
-    return from_table(replace(table, names=names, columns=cells), columns)
-
-
-def _files(folder: Path) -> list[Path]:
-    root = folder / "data" if (folder / "meta" / "info.json").is_file() else folder
-    found = [
-        file
-        for file in root.rglob("*")
-        if file.suffix.lower() in SUFFIXES
-        and not any(part.startswith((".", "_")) for part in file.relative_to(root).parts)
-    ]
-    found = [file for file in found if file.suffix.lower() in _PARQUET_SUFFIXES] or found
-    if not found:
-        raise ConfoundryError(
-            f"{folder} is not a Minari, imitation, LeRobot or RLlib dataset, and holds no Parquet "
-            "or JSON Lines files. Name the dataset's own folder, or a file."
-        )
-    return sorted(found, key=lambda file: natural_key(str(file)))
-
-
-def _check_lerobot_is_whole(folder: Path, rows: int) -> None:
-    info = folder / "meta" / "info.json"
-    stated = json.loads(info.read_bytes()).get("total_frames", rows) if info.is_file() else rows
-    if rows < stated:
-        raise ConfoundryError(
-            f"{info} counts {stated} frames, but the files hold {rows}. Copy the dataset again, "
-            f"or name {folder / 'data'} to read what is there."
-        )
-
-
-def _read_part(path: Path) -> Part:
-    if path.suffix.lower() not in _PARQUET_SUFFIXES:
-        return read_json_lines(path)
-    try:
-        with pq.ParquetFile(path) as file:
-            groups = map(file.metadata.row_group, range(file.metadata.num_row_groups))
-            check_size(str(path), file.metadata.num_rows, file.metadata.num_columns)
-            values = sum(g.column(i).num_values for g in groups for i in range(g.num_columns))
-            check_size(str(path), values, 1)
-            return file.read(), lambda row: f"{path}, row {row + 1}"
-    except pa.ArrowException as error:
-        raise ConfoundryError(
-            f"Cannot read {path}: it is cut short or not Parquet ({error}). Export it again."
-        ) from error
-
-
-def _joined(source: str, parts: list[Part]) -> Table:
-    tables = [table for table, _ in parts]
-    whole = pa.concat_tables(tables, promote_options="permissive") if parts[1:] else tables[0]
-    check_size(source, whole.num_rows, whole.num_columns)
-    starts = [0, *accumulate(map(len, tables))]
-    places = [place for _, place in parts]
-
-    def place(row: int) -> str:
-        part = bisect_right(starts, row) - 1
-        return places[part](row - starts[part])
-
-    return Table(source, whole.column_names, whole.columns, place)
+    return replace(table, notices=skipped_images(images))

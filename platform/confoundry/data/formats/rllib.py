@@ -1,24 +1,33 @@
 """RLlib's offline data: a row for each step, or the old API stack's JSON batches."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from confoundry.data.arrays import Features, features, from_steps, lengths_from_ends
+from confoundry.data.arrays.log import from_trees
+from confoundry.data.arrays.tree import load_one, tree_of
+from confoundry.data.columns import Columns, listing
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.data.nested import is_text, plain, to_arrays
-from confoundry.data.table import Part, Table
+from confoundry.data.table import Table
+from confoundry.data.tables.joining import join_tables
+from confoundry.data.tables.nested import is_text, plain, to_arrays
 from confoundry.errors import ConfoundryError
 
-_FLAGS = {"terminateds": "terminated", "truncateds": "truncated"}
-_COLUMNS = ("eps_id", "t", "obs", "new_obs", "actions", "rewards", "dones", *_FLAGS)
+_FLAGS = ("dones", "terminateds", "truncateds")
+_COLUMNS = ("eps_id", "t", "obs", "new_obs", "actions", "rewards", *_FLAGS)
+_NORMALISED = (
+    "By default (normalize_actions=True) RLlib records an action a before it is scaled to the "
+    "environment's bounds, which the file does not state. A policy then gives such actions too: "
+    "the environment's is low + (a + 1) * (high - low) / 2."
+)
 
 
 def recognises(names: Sequence[str]) -> bool:
+    """Whether these are the columns of RLlib's steps, or of its packed episodes."""
     return {"eps_id", "obs", "actions"} <= set(names) or list(names) == ["item"]
 
 
@@ -33,8 +42,9 @@ def _pickled(place: str) -> ConfoundryError:
 def steps_of(record: dict[str, Any], place: str) -> list[dict[str, Any]]:
     """The steps in one line of JSON: many if it is a batch, else the line itself."""
     if record.get("type") == "MultiAgentBatch":
-        batches = list(record["policy_batches"].values())
-        if len(batches) != 1:
+        named = record.get("policy_batches")
+        batches = list(named.values()) if isinstance(named, dict) else []
+        if len(batches) != 1 or not isinstance(batches[0], dict):
             raise ConfoundryError(f"{place} mixes several policies' steps. Export each apart.")
         record = dict(batches[0])
     elif record.get("type") != "SampleBatch":
@@ -42,8 +52,8 @@ def steps_of(record: dict[str, Any], place: str) -> list[dict[str, Any]]:
     columns = {name: record[name] for name in _COLUMNS if name in record}
     if any(isinstance(values, str) for values in columns.values()):
         raise _pickled(place)
-    count = len(columns.get("actions", ()))
     rows = {name: _rows(values) for name, values in columns.items()}
+    count = len(rows.get("actions", ()))
     for name, values in rows.items():
         if len(values) != count:
             raise ConfoundryError(
@@ -56,76 +66,61 @@ def steps_of(record: dict[str, Any], place: str) -> list[dict[str, Any]]:
 def _rows(values: Any) -> list[Any]:
     """A batch of dict observations is a dict of batches."""
     if not isinstance(values, dict):
-        return list(values)
-    steps = zip(*map(_rows, values.values()), strict=True)
+        return values if isinstance(values, list) else []
+    steps = zip(*map(_rows, values.values()), strict=False)
     return [dict(zip(values, step, strict=True)) for step in steps]
 
 
-def without_repeats(parts: dict[Path, Part]) -> dict[Path, Part]:
-    """Unless `output_max_rows_per_file` is set, each folder starts with all of the one before."""
-    folders: dict[Path, list[Any]] = {}
-    for file, (table, _) in parts.items():
-        kept = [name for name in _COLUMNS if name in table.column_names]
-        folders.setdefault(file.parent, []).append(table.select(kept))
-    wholes = {
-        folder: pa.concat_tables(tables, promote_options="permissive")
-        for folder, tables in folders.items()
-    }
-    repeated = {
-        folder
-        for (folder, earlier), (_, later) in pairwise(wholes.items())
-        if later[: len(earlier)].equals(earlier)
-    }
-    return {file: part for file, part in parts.items() if file.parent not in repeated}
-
-
-def read_rllib(table: Table) -> Demonstrations:
-    if "obs" not in table.names:
-        raise _pickled(table.source)
+def read_rllib(source: str, tables: Mapping[str, Table], columns: Columns) -> Demonstrations:
+    """The log in RLlib's tables, each by its file's name."""
+    if any("obs" not in table.names for table in tables.values()):
+        raise _pickled(source)
+    table = join_tables(source, _without_repeats(tables))
     ids = table.cells(table.names.index("eps_id")).dictionary_encode()
     episodes = ids.indices.to_numpy()
+    names = [name for name in _COLUMNS[1:] if name in table.names]
+    tree = tree_of(source, {name: _column(table, name) for name in names})
+    clock = load_one(tree["t"]).ravel() if "t" in tree else np.arange(len(table))
     # A runner writes an episode in fragments, between which other episodes may lie.
-    clock = _column(table, "t")[1][:, 0] if "t" in table.names else np.arange(len(table))
     rows = np.lexsort((clock, episodes))
-    if (repeats := (np.diff(episodes[rows]) == 0) & (np.diff(clock[rows]) == 0)).any():
-        row = int(rows[np.argmax(repeats) + 1])
-        raise table.fault(table.names.index("t"), row, "repeats a step. Remove the duplicate.")
-
-    def ordered(name: str, prefix: str | None = None) -> Features:
-        names, values = _column(table, name, prefix)
-        return names, values[rows]
-
-    observations = ordered("obs")
-    ends = np.append(np.diff(episodes[rows]) != 0, True)
-    flags = {
-        name: ordered(name)[1][:, 0] != 0 for name in ("dones", *_FLAGS) if name in table.names
-    }
-    ends |= np.any(list(flags.values()), axis=0)
-    following = ordered("new_obs")[1] if "new_obs" in table.names else None
-    gaps = np.zeros(len(rows) - 1, bool)
-    if "t" in table.names:
-        gaps = np.diff(clock[rows]) > 1
-    elif following is not None:
-        gaps = (following[:-1] != observations[1][1:]).any(axis=1)
-    fields: dict[str, Any] = {}
-    if count := int((gaps & ~ends[:-1]).sum()):
-        fields["notices"] = (f"Episodes are split where steps are missing, {count:,} in all.",)
-    lengths = lengths_from_ends(ends | np.append(gaps, True))
-    last = np.cumsum(lengths) - 1
-    fields |= {_FLAGS[name]: flags[name][last] for name in flags.keys() & _FLAGS.keys()}
-    fields["episode_ids"] = ids.dictionary.to_numpy(zero_copy_only=False)[episodes[rows[last]]]
-    if "t" in table.names:
-        fields["steps"] = clock[rows]
-    if "rewards" in table.names:
-        fields["rewards"] = ordered("rewards")[1][:, 0].astype(float)
-    if following is not None:
-        fields["final_observations"] = following[last].astype(float)
-    return from_steps(table.source, observations, ordered("actions", "action"), lengths, **fields)
+    arrays = {path: load_one(leaf)[rows] for path, leaf in tree.items()}
+    arrays["eps_id"] = ids.dictionary.to_numpy(zero_copy_only=False)[episodes[rows]]
+    notices = list(table.notices)
+    if "t" not in arrays and "new_obs" in arrays and "obs" in arrays:
+        jumps = (arrays["new_obs"][:-1] != arrays["obs"][1:]).any(
+            axis=tuple(range(1, arrays["obs"].ndim))
+        )
+        arrays["episode_starts"] = np.append(True, jumps)
+        ended = np.any([arrays[name][:-1] for name in _FLAGS if name in arrays], axis=0)
+        if count := int((jumps & ~ended & (np.diff(episodes[rows]) == 0)).sum()):
+            notices.append(f"Episodes are split where steps are missing, {count:,} in all.")
+    log = from_trees(source, {"": tree_of(source, arrays)}, replace(columns, usual_step="t"))
+    if columns.with_actions:
+        others = [name for name in table.names if name not in _COLUMNS]
+        notices += [f"Not used: {listing(others)}."] * bool(others)
+        notices += [_NORMALISED] * (not log.discrete)
+    return replace(log, notices=(*log.notices, *notices), layout=())
 
 
-def _column(table: Table, name: str, prefix: str | None = None) -> Features:
+def _without_repeats(tables: Mapping[str, Table]) -> list[Table]:
+    """Unless `output_max_rows_per_file` is set, each folder starts with all of the one before."""
+    folders: dict[str, list[Table]] = {}
+    for file, table in tables.items():
+        folders.setdefault(file.rpartition("/")[0], []).append(table)
+    wholes = [join_tables(own[0].source, own) for own in folders.values()]
+
+    def repeats(earlier: Table, later: Table) -> bool:
+        own, others = (dict(zip(t.names, t.columns, strict=True)) for t in (earlier, later))
+        return all(
+            name in others and plain(others[name][: len(earlier)]).equals(plain(own[name]))
+            for name in own.keys() & _COLUMNS
+        )
+
+    return [one for one, later in pairwise(wholes) if not repeats(one, later)] + wholes[-1:]
+
+
+def _column(table: Table, name: str) -> Any:
     column = plain(table.columns[table.names.index(name)])
     if is_text(column) or column.type in (pa.binary(), pa.large_binary()):
         raise _pickled(f"{table.source}: column '{name}'")
-    values = to_arrays(table.source, name, column, table.place)
-    return features(table.source, prefix or name, values)
+    return to_arrays(table.source, name, column, table.place)

@@ -3,12 +3,18 @@
 import gzip
 from pathlib import Path
 
+from confoundry.data.damage import decoding
 from confoundry.data.limits import MAX_TEXT_CHARACTERS
 from confoundry.errors import ConfoundryError
 
 
 def read_text(path: Path, longest_line: int) -> str:
     """A UTF-8 file, which may be gzipped, with every line end as \\n."""
+    with decoding(path):
+        return _read(path, longest_line)
+
+
+def _read(path: Path, longest_line: int) -> str:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     chunks: list[str] = []
     try:

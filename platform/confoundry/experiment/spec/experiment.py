@@ -38,6 +38,10 @@ class Demos(Options):
     """A table's action columns."""
     discrete: bool | None = None
     """Whether the actions are classes; by default the reader decides."""
+    categorical: str | list[str] | None = None
+    """Observations whose numbers are codes, not amounts."""
+    reader: str | None = None
+    """A format such as csv, or your own reader as module:function. By default, by the suffix."""
     action_shift: int | None = None
     """1 if each row of the log holds the action of the step before, -1 if of the step after."""
     policy: str | None = None

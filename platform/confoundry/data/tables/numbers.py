@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from confoundry.data.nested import first_row, is_text, plain
 from confoundry.data.table import Table, shown
+from confoundry.data.tables.nested import first_row, is_text, plain
 
 _SAMPLE_ROWS = 2000
 _OTHER_MARK = {".": ",", ",": "."}
@@ -28,6 +29,7 @@ def _spelt_with(text: Any, mark: str) -> Any:
 
 
 def looks_numeric(text: Any) -> Any:
+    """Which cells of an Arrow column spell a number, with either decimal mark."""
     return pc.or_(_spelt_with(text, "."), _spelt_with(text, ","))
 
 
@@ -45,30 +47,42 @@ class NumberReader:
 
     def __init__(self, table: Table, neighbours: Iterable[int]) -> None:
         self._table = table
-        self._marks = {
-            position: _evidence(column)
-            for position in neighbours
-            if is_text(column := plain(table.columns[position]))
-        }
+        self._texts = {n: table.columns[n] for n in neighbours if is_text(table.columns[n])}
+        samples = (text[:_SAMPLE_ROWS].cast(pa.string()) for text in self._texts.values())
+        self._may_have_commas = table.separator == ";" or any(
+            pc.any(pc.match_substring(sample, ",")).as_py() for sample in samples
+        )
 
-    def read(self, position: int) -> np.ndarray:
-        column = self._table.cells(position)
+    @cached_property
+    def _marks(self) -> dict[int, str | None]:
+        return {position: _evidence(plain(text)) for position, text in self._texts.items()}
+
+    def read(self, position: int, blanks: bool = False) -> np.ndarray:
+        """(N,) finite numbers. A missing one is NaN with `blanks`, or else a fault."""
+        column = self._table.columns[position]
+        castable = is_text(column) or pa.types.is_floating(column.type)
+        if castable and not self._may_have_commas and not column.null_count:
+            with suppress(pa.ArrowInvalid):  # The usual column needs no cleaning.
+                values = np.asarray(column.cast(pa.float64()))
+                if np.isfinite(values).all():
+                    return values
+        column = self._table.cells(position, blanks)
         if is_text(column):
             column = self._parse(position, column)
         elif pa.types.is_temporal(column.type):
             raise self._table.fault(position, 0, "holds times, not numbers. Use it as --step.")
         elif pa.types.is_decimal(column.type):
             column = column.cast(pa.string())  # Arrow's direct cast can be off in the last digit.
-        values = column.cast(pa.float64(), safe=False).to_numpy()
-        if not np.isfinite(values).all():
-            row = int(np.argmin(np.isfinite(values)))
+        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        if (faulty := np.isinf(values) if blanks else ~np.isfinite(values)).any():
+            row = int(np.argmax(faulty))
             raise self._table.fault(
                 position, row, f"is {values[row]}. Correct or remove that step."
             )
         return values
 
     def _parse(self, position: int, text: Any) -> Any:
-        if text[0].as_py().lower() in ("true", "false"):
+        if text.drop_null()[0].as_py().lower() in ("true", "false"):
             with suppress(pa.ArrowInvalid):
                 return text.cast(pa.bool_())
         mark = self._mark(position, text)
@@ -79,6 +93,11 @@ class NumberReader:
             advice = "Correct or remove that step."
             if _spelt_with(text[row : row + 1], _OTHER_MARK[mark])[0].as_py():
                 advice = f"Its other rows use '{mark}' as the decimal mark; use one throughout."
+            elif pc.mean(looks_numeric(text)).as_py() < 0.5:
+                advice = (
+                    "Most of the column is like it: write plain numbers, leave it out, or pass "
+                    "--categorical (for an action, --discrete) if they are labels."
+                )
             problem = f"has {shown(text[row])} where a number should be. {advice}"
             raise self._table.fault(position, row, problem)
         text = pc.replace_substring_regex(text, f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")

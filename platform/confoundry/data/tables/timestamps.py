@@ -15,11 +15,12 @@ from confoundry.data.table import Table, shown
 MICROSECONDS_A_DAY = 86_400_000_000
 # Weekday (dropped), then day and month in either order, year, and the time of day.
 _NUMERIC_DATE = r"^(?:[A-Za-z]+,? )?(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d{2})($|[ ,T].*)"
+_SHORT_DATE = r"^\d\d[-/.]\d\d[-/.]\d\d($|[ ,T])"
 _DURATION = r"^(-?\d+ days?,? \+?)?\d+:\d\d(:\d\d(\.\d+)?)?$"
 
 
 def readings(table: Table, position: int, text: Any) -> dict[str, np.ndarray]:
-    """Each way to read the whole column: two where day and month could be swapped, else one."""
+    """Each way to read the whole column: several where day, month and year could be swapped."""
     # A comma before fractions of a second, as in logs; and the narrow space before AM or PM.
     cleaned = pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2")
     cleaned = pc.replace_substring_regex(cleaned, r"[\s\p{Zs}]+", " ")
@@ -28,6 +29,8 @@ def readings(table: Table, position: int, text: Any) -> dict[str, np.ndarray]:
         spellings = {"day first": _year_first(cleaned, r"\3-\2-\1\4")}
         if not pc.all(pc.match_substring_regex(cleaned, r"^\d+\.")).as_py():
             spellings["month first"] = _year_first(cleaned, r"\3-\1-\2\4")
+        if pc.all(pc.match_substring_regex(cleaned, _SHORT_DATE)).as_py():
+            spellings["year first"] = _year_first(cleaned, r"\1-\2-\3\4")
     parsed = {name: _parse(spelling) for name, spelling in spellings.items()}
     valid = {name: times.view(np.int64) for name, times in parsed.items() if _complete(times)}
     if not valid:

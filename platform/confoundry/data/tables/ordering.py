@@ -1,5 +1,6 @@
 """Putting a table's rows in order: by episode, then by step, with a split at each gap."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,23 +10,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from confoundry.data.columns import natural_key
-from confoundry.data.gaps import find_gaps
-from confoundry.data.nested import is_text
-from confoundry.data.numbers import NumberReader, looks_numeric
 from confoundry.data.table import Table, categories, lookalikes, shown, unescaped
+from confoundry.data.tables.gaps import find_gaps
+from confoundry.data.tables.nested import is_text
+from confoundry.data.tables.numbers import NumberReader, looks_numeric
 
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
+_COUNTER = re.compile(r"(?i)step|frame|index|tick|count")
+YEAR_FIRST = "year first"
 _NUMBERED = r"^(?P<word>\pL+[ _#-]?)(?P<number>\d{1,18})$"
 
 
 @dataclass(frozen=True)
 class Order:
-    """`rows` lists the table's rows in order; the flags are for each pair of neighbours in it."""
+    """A table's rows in order.
 
+    Attributes:
+        episodes: (N,) each row's episode, in the table's own order.
+        clock: (N,) each row's step or time, likewise; None if there is no step column.
+        is_time: whether the clock tells the time, and so may be rounded, or counts steps.
+        rows: (N,) the rows, by episode and then by the clock.
+        gaps: (N - 1,) which neighbours in `rows` have steps missing between them.
+        repeats: (N - 1,) which have the same step.
+        uneven: whether the clock has no regular period.
+    """
+
+    episodes: np.ndarray
+    clock: np.ndarray | None
+    is_time: bool
     rows: np.ndarray
     gaps: np.ndarray
     repeats: np.ndarray
     uneven: bool = False
+
+    def regrouped(self, episodes: np.ndarray) -> Order:
+        """The order under the same clock, with other episodes."""
+        return _order_by(self.clock, episodes, self.is_time)
 
 
 def own_values(column: Any) -> np.ndarray:
@@ -63,23 +83,28 @@ def order_rows(
 ) -> Order:
     """Order each episode by the step column at `position`, or else as the file has it."""
     if position is None:
-        nothing = np.zeros(len(episodes) - 1, bool)
-        return Order(np.argsort(episodes, kind="stable"), nothing, nothing)
+        return _order_by(None, episodes, False)
+    is_time = not _COUNTER.search(table.names[position])
     clocks = _clocks(table, position, numbers)
-    orders = {name: _order_by(clock, episodes) for name, clock in clocks.items()}
-    name = min(orders, key=lambda name: (orders[name].gaps.sum(), orders[name].uneven))
+    orders = {name: _order_by(clock, episodes, is_time) for name, clock in clocks.items()}
+    roughness = {name: (order.gaps.sum(), order.uneven) for name, order in orders.items()}
+    # The rarest spelling counts only where it fits the rows' order, or their spacing, best.
+    if min(orders, key=lambda n: (not keeps_file_order(orders[n]), roughness[n])) != YEAR_FIRST:
+        orders.pop(YEAR_FIRST, None)
+    name = min(orders, key=roughness.__getitem__)
     best = orders.pop(name)
     for other in orders.values():
         differs = best.rows != other.rows
         # Rows that already run in even steps under one reading settle it.
-        settled = keeps_file_order(best, episodes) and not best.gaps.any() and not best.uneven
+        settled = keeps_file_order(best) and not best.gaps.any() and not best.uneven
         if differs.any() and not settled:
             row = int(best.rows[np.argmax(differs)])
             raise table.fault(
                 position,
                 row,
                 f"has {shown(table.cells(position)[row])}, which could be day first or month "
-                "first, and the order of the steps depends on it. Write dates as 2024-01-31.",
+                "first, or year first, and the order of the steps depends on it. Write dates as "
+                "2024-01-31.",
             )
         if differs.any() or not np.array_equal(best.gaps, other.gaps):
             table.notices.append(
@@ -89,18 +114,23 @@ def order_rows(
     return best
 
 
-def keeps_file_order(order: Order, episodes: np.ndarray) -> bool:
-    return np.array_equal(order.rows, np.argsort(episodes, kind="stable"))
+def keeps_file_order(order: Order) -> bool:
+    """Whether each episode's rows were in order already."""
+    return bool(((np.diff(order.rows) > 0) | (np.diff(order.episodes[order.rows]) != 0)).all())
 
 
-def _order_by(clock: np.ndarray, episodes: np.ndarray) -> Order:
-    rows = np.lexsort((clock, episodes))
-    intervals = np.diff(clock[rows]).astype(np.float64)
-    inside = np.diff(episodes[rows]) == 0
-    advancing = inside & (intervals > 0)
-    gaps = np.zeros(len(intervals), bool)
-    gaps[advancing], uneven = find_gaps(intervals[advancing], episodes[rows][1:][advancing])
-    return Order(rows, gaps, inside & ~advancing, uneven)
+def _order_by(clock: np.ndarray | None, episodes: np.ndarray, is_time: bool) -> Order:
+    rows = np.argsort(episodes, kind="stable")
+    gaps = np.zeros(len(rows) - 1, bool)
+    if clock is None:
+        return Order(episodes, None, is_time, rows, gaps, gaps)
+    owners = episodes[rows]
+    inside = np.diff(owners) == 0
+    if ((intervals := np.diff(clock[rows]))[inside] < 0).any():
+        rows = np.lexsort((clock, episodes))
+        intervals = np.diff(clock[rows])
+    gaps[inside], uneven = find_gaps(intervals[inside].astype(float), owners[1:][inside], is_time)
+    return Order(episodes, clock, is_time, rows, gaps, inside & (intervals == 0), uneven)
 
 
 def _clocks(table: Table, position: int, numbers: NumberReader) -> dict[str, np.ndarray]:
@@ -120,7 +150,7 @@ def _clocks(table: Table, position: int, numbers: NumberReader) -> dict[str, np.
             return {"": column.cast(pa.int64()).to_numpy()}
         if pc.mean(looks_numeric(column[:1000])).as_py() >= 0.5:
             return {"": numbers.read(position)}
-    from confoundry.data import timestamps  # Only now, since it needs pandas.
+    from confoundry.data.tables import timestamps  # Only now, since it needs pandas.
 
     if temporal:
         return {"": timestamps.from_arrow(column)}

@@ -1,0 +1,1 @@
+"""From named arrays, as HDF5 and npz files hold them, to demonstrations."""
