@@ -14,9 +14,9 @@ import pyarrow.parquet
 
 from confoundry.data.columns import name_key
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.data.table import FORMULA_START
 from confoundry.data.tables.nested import is_text
 from confoundry.data.tables.numbers import looks_numeric
+from confoundry.data.tables.table import FORMULA_START
 
 SUFFIXES = (".csv", ".tsv", ".parquet")
 

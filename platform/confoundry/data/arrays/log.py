@@ -21,9 +21,9 @@ from confoundry.data.arrays.steps import Steps
 from confoundry.data.arrays.tree import Tree, find, outline
 from confoundry.data.columns import Columns
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.data.table import Table
 from confoundry.data.tables.log import assemble
 from confoundry.data.tables.roles import Roles
+from confoundry.data.tables.table import Table
 
 _FLAGS = ("terminated", "truncated", "done")
 _MARKS = (*_FLAGS, "starts", "ids", "lengths", "ends")

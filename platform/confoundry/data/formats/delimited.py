@@ -18,7 +18,7 @@ import pyarrow.csv
 from confoundry.data import limits
 from confoundry.data.columns import Columns
 from confoundry.data.formats.text import read_text
-from confoundry.data.table import FORMULA_START, MISSING, Table, shown
+from confoundry.data.tables.table import FORMULA_START, MISSING, Table, shown
 from confoundry.errors import ConfoundryError
 
 _SEPARATORS = "\t;|,"

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from confoundry.data.arrays.tree import USUAL_NAMES
 from confoundry.data.columns import Columns
 from confoundry.data.damage import check_has_data, decoding
-from confoundry.data.table import Table
 from confoundry.data.tables.nested import is_list, plain, to_arrays
+from confoundry.data.tables.table import Table
 from confoundry.errors import ConfoundryError
 
 

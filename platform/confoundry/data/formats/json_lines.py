@@ -14,8 +14,8 @@ import pyarrow as pa
 from confoundry.data.formats import rllib
 from confoundry.data.formats.text import read_text
 from confoundry.data.limits import MAX_JSON_LINE, check_nesting, check_size
-from confoundry.data.table import Table
 from confoundry.data.tables.joining import join_tables
+from confoundry.data.tables.table import Table
 from confoundry.errors import ConfoundryError
 
 _ROWS_A_CHUNK = 20_000

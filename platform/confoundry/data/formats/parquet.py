@@ -10,7 +10,7 @@ from confoundry.data.damage import decoding
 from confoundry.data.formats import rllib
 from confoundry.data.images import IMAGE_NAME, LEAST_NAMED_PIXELS, LEAST_PIXELS, skipped_images
 from confoundry.data.limits import check_size
-from confoundry.data.table import Table
+from confoundry.data.tables.table import Table
 
 _MOST_ACTION_ENTRIES = 32
 

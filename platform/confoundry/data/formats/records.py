@@ -14,10 +14,10 @@ from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.formats import imitation, lerobot, rllib
 from confoundry.data.images import is_image, skipped_images
 from confoundry.data.limits import check_size
-from confoundry.data.table import Table
 from confoundry.data.tables.joining import join_tables
 from confoundry.data.tables.log import from_table
 from confoundry.data.tables.nested import spread
+from confoundry.data.tables.table import Table
 from confoundry.errors import ConfoundryError
 
 

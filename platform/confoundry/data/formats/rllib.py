@@ -12,9 +12,9 @@ from confoundry.data.arrays.log import from_trees
 from confoundry.data.arrays.tree import load_one, tree_of
 from confoundry.data.columns import Columns, listing
 from confoundry.data.demonstrations import Demonstrations
-from confoundry.data.table import Table
 from confoundry.data.tables.joining import join_tables
 from confoundry.data.tables.nested import is_text, plain, to_arrays
+from confoundry.data.tables.table import Table
 from confoundry.errors import ConfoundryError
 
 _FLAGS = ("dones", "terminateds", "truncateds")

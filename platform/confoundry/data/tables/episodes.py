@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from confoundry.data.columns import Columns, name_key
-from confoundry.data.table import Table, shown
 from confoundry.data.tables.nested import plain
 from confoundry.data.tables.numbers import NumberReader
 from confoundry.data.tables.ordering import Order, keeps_file_order, order_rows, rank_episodes
 from confoundry.data.tables.roles import Roles
+from confoundry.data.tables.table import Table, shown
 from confoundry.errors import ConfoundryError
 
 # Shuffled rows rise in runs of 2 on average. Longer ones were written down in order.

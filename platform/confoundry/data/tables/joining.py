@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from confoundry.data.columns import name_key
 from confoundry.data.limits import check_size
-from confoundry.data.table import Table
+from confoundry.data.tables.table import Table
 
 
 def join_tables(source: str, tables: Sequence[Table]) -> Table:

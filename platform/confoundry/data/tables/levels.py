@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from confoundry.data.columns import natural_key
 from confoundry.data.demonstrations import level_text
 from confoundry.data.limits import MAX_LEVELS
-from confoundry.data.table import Table, categories, lookalikes, unescaped
 from confoundry.data.tables.nested import is_text
 from confoundry.data.tables.numbers import looks_numeric
+from confoundry.data.tables.table import Table, categories, lookalikes, unescaped
 
 # An amount with a unit or a currency, such as 12 kg or $5, or a spelling of infinity.
 _AMOUNT = r"(?i)^[^\pL\d]*(\pN|inf(inity)?$)"

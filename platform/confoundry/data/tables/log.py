@@ -8,12 +8,12 @@ from confoundry.data.actions import labelled, with_guessed_action_kind
 from confoundry.data.columns import Columns, listing
 from confoundry.data.demonstrations import Demonstrations, drop_rows, level_name
 from confoundry.data.limits import MAX_LEVELS, check_size
-from confoundry.data.table import Table
 from confoundry.data.tables.episodes import arrange
 from confoundry.data.tables.levels import holds_words, read_levels
 from confoundry.data.tables.numbers import NumberReader
 from confoundry.data.tables.ordering import own_values
 from confoundry.data.tables.roles import Roles, assign_roles
+from confoundry.data.tables.table import Table
 from confoundry.errors import ConfoundryError
 
 _MOST_BLANK_SHARE = 0.5

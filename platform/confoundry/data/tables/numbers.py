@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from confoundry.data.table import Table, shown
 from confoundry.data.tables.nested import first_row, is_text, plain
+from confoundry.data.tables.table import Table, shown
 
 _SAMPLE_ROWS = 2000
 _OTHER_MARK = {".": ",", ",": "."}

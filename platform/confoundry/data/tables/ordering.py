@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from confoundry.data.columns import natural_key
-from confoundry.data.table import Table, categories, lookalikes, shown, unescaped
 from confoundry.data.tables.gaps import find_gaps
 from confoundry.data.tables.nested import is_text
 from confoundry.data.tables.numbers import NumberReader, looks_numeric
+from confoundry.data.tables.table import Table, categories, lookalikes, shown, unescaped
 
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-3])([0-5]\d){1,2})?$"
 _COUNTER = re.compile(r"(?i)step|frame|index|tick|count")

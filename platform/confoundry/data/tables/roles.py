@@ -12,8 +12,8 @@ from confoundry.data.columns import (
     listing,
     name_key,
 )
-from confoundry.data.table import Table
 from confoundry.data.tables.levels import is_free_text
+from confoundry.data.tables.table import Table
 
 # Columns that libraries write beside the data, under names that `obs*` and `action*` would take.
 _ANY_EXTRA = "is_pad|is_padding|timestamp|timestamps"

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from confoundry.data.table import Table, shown
+from confoundry.data.tables.table import Table, shown
 
 MICROSECONDS_A_DAY = 86_400_000_000
 # Weekday (dropped), then day and month in either order, year, and the time of day.

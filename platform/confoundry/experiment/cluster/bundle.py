@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import confoundry
+from confoundry.data.sources import files_under, is_pattern, pattern_root
 from confoundry.envs.assistive.upstream.locate import find_copy
 from confoundry.envs.environment import Environment
 from confoundry.errors import ConfoundryError
@@ -104,7 +105,14 @@ class _Inputs:
     def place(self, path: Path) -> str:
         if any(path.is_relative_to(root) for root in self.shared):
             return str(path)
-        return self.shipped.setdefault(path, f"confoundry-inputs/{len(self.shipped)}/{path.name}")
+        if not is_pattern(path):
+            name = f"confoundry-inputs/{len(self.shipped)}/{path.name}"
+            return self.shipped.setdefault(path, name)
+        root, folder = pattern_root(path), f"confoundry-inputs/{len(self.shipped)}"
+        if path not in self.shipped:
+            self.shipped[path] = f"{folder}/{path.relative_to(root)}"
+            self.shipped |= {f: f"{folder}/{f.relative_to(root)}" for f in files_under(path)}
+        return self.shipped[path]
 
     def relocated(self, trial: Trial) -> dict[str, Any]:
         options: dict[str, Any] = {name: getattr(trial, name) for name in OPTION_FIELDS}

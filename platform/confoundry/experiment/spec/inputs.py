@@ -5,15 +5,17 @@ import importlib.util
 from collections.abc import Iterable
 from pathlib import Path
 
+from confoundry.data.sources import files_under, is_pattern
 from confoundry.errors import ConfoundryError
 
 
 def digest_path(path: Path) -> str:
-    """The digest of a file, or of all the files under a folder."""
-    if not path.exists():
+    """The digest of a file, or of all the files under a folder or that a glob matches."""
+    matches = files_under(path) if is_pattern(path) else [path] * path.exists()
+    if not matches:
         raise ConfoundryError(f"{path} does not exist. Paths start at the experiment file.")
     digest = hashlib.sha256()
-    for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+    for file in sorted(path.rglob("*")) if path.is_dir() else matches:
         if file.is_file():
             with file.open("rb") as content:
                 digest.update(hashlib.file_digest(content, "sha256").digest())

@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from confoundry.data.sources import READERS
 from confoundry.envs.catalog import ENVIRONMENTS, get_environment
 from confoundry.envs.environment import Environment
 from confoundry.errors import ConfoundryError, suggest
@@ -142,7 +143,8 @@ class _Planner:
                 _check_fit(name, method, environment, demos)
                 own_files = {key: self.digest(path) for key, path in method.files().items()}
             keys = {k for p, k in self.swept_places.items() if p[0] != "methods" or p[1] == index}
-            code = self.code_digests(name, env_settings.get("name"), env_settings.get("expert"))
+            env, expert = env_settings.get("name"), env_settings.get("expert")
+            code = self.code_digests(name, env, expert, demos.reader)
             settings: dict[str, Any] = {
                 "env": env_settings,
                 "demos": demo_settings,
@@ -181,6 +183,9 @@ class _Planner:
         with self.blaming("demos"):
             if demos.path is not None and {"episodes", "policy"} & demos.model_fields_set:
                 raise ConfoundryError("give either 'path', or 'episodes' to record; not both.")
+        if demos.reader is not None and ":" in demos.reader:
+            with self.blaming("demos", "reader"):
+                READERS.load(demos.reader)
         for key in ("path", "policy"):
             if key in settings:
                 path = (self.document.path.parent / Path(settings[key]).expanduser()).resolve()
@@ -189,8 +194,11 @@ class _Planner:
                 demos = demos.model_copy(update={key: str(path)})
         return demos, settings
 
-    def _code_digests(self, method: str, env: str | None, expert: str | None) -> dict[str, str]:
+    def _code_digests(
+        self, method: str, env: str | None, expert: str | None, reader: str | None
+    ) -> dict[str, str]:
         targets = [METHODS.target(method), env and ENVIRONMENTS.target(env), expert]
+        targets.append(reader and READERS.target(reader))
         return {name: self.digest(path) for name, path in module_files(targets).items()}
 
 

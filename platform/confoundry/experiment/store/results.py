@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from confoundry.data.table import FORMULA_START
+from confoundry.data.tables.table import FORMULA_START
 from confoundry.experiment.spec.code import mixed_code
 from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.experiment.store.searches import describe_searches
