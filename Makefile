@@ -13,7 +13,7 @@ UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo $(OWN_UV))
 INSTALL := $(UV) pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt
 IS_RIGHT_VENV := $(BIN)/python --version 2>/dev/null | grep -qF 'Python $(VERSION).'
 
-.PHONY: install quickstart test test-slow lint bench schema constraints new-venv
+.PHONY: install quickstart test test-slow lint bench schema constraints new-venv tables
 
 install: $(INSTALLED)
 
@@ -54,6 +54,9 @@ lint: install
 
 bench: install
 	$(BIN)/python benchmarks/interfaces.py
+
+tables: install
+	$(BIN)/python benchmarks/doc_tables.py
 
 schema: install
 	$(BIN)/confoundry schema > docs/experiment.schema.json

@@ -1,4 +1,4 @@
-# Scrapes a cluster's head through `confoundry ui --cluster`. Ray's own config lacks the token.
+# Scrapes `confoundry run --dashboard`, or a cluster's head through `confoundry ui --cluster`.
 global:
   scrape_interval: 5s
 scrape_configs:

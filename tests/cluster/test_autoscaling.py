@@ -15,7 +15,9 @@ CLUSTER = {
     "cluster_name": "fake",
     "max_workers": 2,
     "provider": {
-        "type": "fake_multinode",
+        # Ray's wheel lacks the file of defaults that the type "fake_multinode" reads.
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
@@ -34,6 +36,12 @@ CLUSTER = {
         },
     },
     "idle_timeout_minutes": 10,
+    "upscaling_speed": 1.0,
+    "file_mounts": {},
+    "cluster_synced_files": [],
+} | {
+    f"{when}_commands": []
+    for when in ("initialization", "setup", "head_setup", "worker_setup", "worker_start_ray")
 }
 
 
@@ -43,7 +51,9 @@ def project(tmp_path_factory):
     with Project(tmp_path_factory.mktemp("growing")).cleaning_up() as project:
         # Without this file, Ray's dashboard asks cloud metadata addresses where it runs.
         (project.root / "home" / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-        (project.root / "fake.yaml").write_text(json.dumps(CLUSTER))
+        port = free_port()
+        provider = CLUSTER["provider"] | {"gcs_address": f"127.0.0.1:{port}"}
+        (project.root / "fake.yaml").write_text(json.dumps(CLUSTER | {"provider": provider}))
         project.variables |= LOCAL_VARIABLES | {
             "RAY_AUTH_TOKEN": "a-test-token",
             "RAY_USAGE_STATS_REPORT_URL": "",
@@ -54,7 +64,7 @@ def project(tmp_path_factory):
             ("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), HEAD_ID
         )
         dashboard = free_port()
-        options = [f"--port={free_port()}", f"--dashboard-port={dashboard}", "--num-cpus=0"]
+        options = [f"--port={port}", f"--dashboard-port={dashboard}", "--num-cpus=0"]
         options += [f"--ray-client-server-port={free_port()}", "--disable-usage-stats"]
         options += ["--dashboard-agent-listen-port=0", "--object-store-memory=100000000"]
         options += [f"--autoscaling-config={project.root / 'fake.yaml'}"]

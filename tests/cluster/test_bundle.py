@@ -57,6 +57,19 @@ def test_a_named_assistive_gym_travels_too(project, monkeypatch):
     assert folder in locate.find_copy(arrived.trials[0].environment.path, "feeding").parents
 
 
+def test_a_file_that_a_method_names_travels_too(project, monkeypatch):
+    (project.source / "reading.py").write_text(
+        "import pathlib, own\n"
+        "class Reading(own.Counting):\n"
+        "    start: str\n"
+        "    def files(self):\n"
+        "        return {'start': pathlib.Path(self.start)}\n"
+    )
+    project.write(methods=[{"name": "reading:Reading", "start": str(project.root / "log.csv")}])
+    folder, arrived = unpacked(project, monkeypatch)
+    assert folder in (folder / arrived.trials[0].method.start).resolve(strict=True).parents
+
+
 def test_too_large_a_file_is_named_and_can_be_left_on_a_shared_disk(project, monkeypatch):
     log = project.root / "log.csv"
     log.write_bytes(os.urandom(3 * 2**20))

@@ -117,6 +117,11 @@ class _Inputs:
     def relocated(self, trial: Trial) -> dict[str, Any]:
         options: dict[str, Any] = {name: getattr(trial, name) for name in OPTION_FIELDS}
         options["demos"] = self._demos(trial.demos)
+        named = {
+            key: path for key, path in trial.method.files().items() if key in vars(trial.method)
+        }
+        moved = {key: self.place(path.resolve()) for key, path in named.items()}
+        options["method"] = trial.method.model_copy(update=moved)
         if getattr(environment := options["environment"], "backend", None) == "assistive-gym":
             copy = self.place(find_copy(environment.path, environment.task))
             options["environment"] = environment.model_copy(update={"path": copy})
