@@ -69,7 +69,7 @@ def stable_baselines3(iterations: int, seed: int, mark):
 def stock_rllib(iterations: int, seed: int, mark) -> None:
     from ray.rllib.algorithms.ppo import PPOConfig
 
-    from confoundry.online.rllib.fast import without_starting_ray
+    from confoundry.experiment.run.ray_session import ray_session
 
     config = (
         PPOConfig()
@@ -79,7 +79,7 @@ def stock_rllib(iterations: int, seed: int, mark) -> None:
         .rl_module(model_config={"fcnet_hiddens": [100, 100]})
         .debugging(seed=seed)
     )
-    with without_starting_ray():
+    with ray_session([], cpus=1):
         algorithm = config.build_algo()
         for _ in range(iterations):
             algorithm.train()

@@ -8,6 +8,7 @@ methods:
   - &ppo {name: ppo, preset: paper, steps: 5_000_000, env_runners: 40}
   - {<<: *ppo, name: ppo-demos, bonus_weight: 0.3}
   - {<<: *ppo, name: ppo-cts, bonus_weight: 0.3}
+  - bc
 sweep:
   env.name: [feeding, drinking, bathing, dressing]
   env.beta: [0.3, 0.8]

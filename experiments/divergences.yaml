@@ -5,7 +5,8 @@ name: divergences
 env: {name: bathing, beta: 0}
 demos: {episodes: 40}
 methods:
-  - {name: ppo-imitation, steps: 100000}
+  - {name: ppo-imitation, start: scratch, steps: 100000}
+  - bc
   - expert
   - random
 sweep:

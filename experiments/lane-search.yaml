@@ -4,7 +4,8 @@ name: lane-search
 env: {name: lane, beta: 1}
 demos: {episodes: 100}
 methods:
-  - {name: ppo-cts, steps: 250000, bonus_weight: 0.03}
+  - {name: ppo-cts, start: scratch, steps: 250000, bonus_weight: 0.03}
+  - bc
   - expert
   - random
 sweep:

@@ -1,15 +1,18 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
-# Shifted demonstrations mislead PPO unless they are reweighted. About 8 CPU minutes.
+# Shifted demonstrations mislead PPO unless they are reweighted.
 name: lane
 env: {name: lane, beta: 1}
 demos: {episodes: 100}
 methods:
-  - {name: ppo, steps: 250000}
-  - {name: ppo-demos, steps: 250000}
-  - {name: ppo-cts, steps: 250000}
+  # A sweep's trials share the compiled kernels, which one alone would not repay.
+  - &ppo {name: ppo, steps: 250_000, compile: true}
+  - bc
+  - {<<: *ppo, name: ppo-demos}
+  - {<<: *ppo, name: ppo-cts}
+  - {<<: *ppo, name: ppo-true-weights}
   - expert
   - random
 sweep:
-  methods.bonus_weight: [0.003, 0.01, 0.03, 0.1, auto]
+  methods.bonus_weight: [0.01, 0.03, 0.1, 0.3, auto]
 evaluation: {episodes: 500}
-seeds: 5
+seeds: 8

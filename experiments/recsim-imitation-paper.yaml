@@ -5,6 +5,7 @@ env: {name: recsim, topics: 20, candidates: 10}
 demos: {episodes: 100}
 methods:
   - {name: ppo-imitation, preset: paper, steps: 5000000, env_runners: 40, cpus_per_runner: 0.25}
+  - bc
   - expert
   - random
 sweep:

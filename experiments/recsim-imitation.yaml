@@ -5,7 +5,8 @@ name: recsim-imitation
 env: {name: recsim}
 demos: {episodes: 100}
 methods:
-  - {name: ppo-imitation, steps: 80000}
+  - {name: ppo-imitation, start: scratch, steps: 80000}
+  - bc
   - expert
   - random
 sweep:

@@ -7,6 +7,7 @@ methods:
   - {name: ppo, preset: paper, steps: 5000000, env_runners: 40, cpus_per_runner: 0.25}
   - {name: ppo-demos, preset: paper, steps: 5000000, env_runners: 40, cpus_per_runner: 0.25}
   - {name: ppo-cts, preset: paper, steps: 5000000, env_runners: 40, cpus_per_runner: 0.25}
+  - bc
   - expert
   - random
 sweep:

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # Figure 5, right, of "On Covariate Shift of Latent Confounders in Imitation and Reinforcement
-# Learning": with a reward, do shifted demonstrations help? About 6 CPU minutes.
+# Learning": with a reward, do shifted demonstrations help?
 # For the authors' sparse reward, add --set env.reward=lottery.
 name: recsim
 env: {name: recsim, beta: 1}
@@ -9,6 +9,8 @@ methods:
   - {name: ppo, steps: 120000}
   - {name: ppo-demos, steps: 120000}
   - {name: ppo-cts, steps: 120000}
+  - {name: ppo-true-weights, steps: 120000}
+  - bc
   - expert
   - random
 evaluation: {episodes: 100}

@@ -5,6 +5,7 @@ env: {name: rooms}
 demos: {episodes: 100}
 methods:
   - {name: ppo-imitation, preset: paper, steps: 5000000}
+  - bc
   - expert
   - random
 sweep:

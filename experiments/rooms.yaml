@@ -6,7 +6,8 @@ env: {name: rooms}
 demos: {episodes: 100}
 methods:
   # Fewer copies than the preset's, so that a batch spans whole episodes.
-  - {name: ppo-imitation, steps: 250000, copies: 32, minibatch_size: 512}
+  - {name: ppo-imitation, start: scratch, steps: 250000, copies: 32, minibatch_size: 512}
+  - bc
   - expert
   - random
 sweep:

@@ -88,6 +88,10 @@ class Method(Options):
         """The files or folders that results depend on. A run does not resume once one changes."""
         return {}
 
+    def spread(self, cpus: int, environment: Environment) -> Self:
+        """These options, changed to use `cpus` idle cores. The result must stay the same."""
+        return self
+
     def resources(self) -> list[dict[str, float]]:
         """Ray bundles: the trial's own, then one for each actor that it starts."""
         return [{"CPU": 1}]

@@ -29,11 +29,11 @@ def test_only_an_input_that_the_expert_holds_still_is_damped_in_any_units(seed):
     assert other / units == pytest.approx(damping * observations.std(axis=0), rel=1e-3)
 
 
-def test_the_reach_of_an_integrator_is_the_spread_of_ten_actions():
+def test_the_reach_of_an_integrator_is_the_spread_of_four_actions():
     actions = np.random.default_rng(0).normal(size=(40, 100))
     positions = (np.cumsum(actions, axis=1) - actions).reshape(-1, 1)
     found = reach(positions, actions.reshape(-1, 1), TIME)
-    assert found * positions.std() == pytest.approx(10**0.5, rel=0.1)
+    assert found * positions.std() == pytest.approx(2, rel=0.1)
 
 
 def test_a_short_log_and_a_constant_column_keep_plain_scales():

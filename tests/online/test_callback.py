@@ -1,24 +1,37 @@
 """The reward callback on a user's own stock RLlib configuration."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 
-from confoundry import ConfoundryError, Demonstrations
+from confoundry import (
+    ConfoundryError,
+    Demonstrations,
+    Task,
+    evaluate,
+    get_environment,
+    record_demonstrations,
+)
+from confoundry.envs.rollout import random_actor
 from confoundry.online.bonus import DivergenceBonus
+from confoundry.online.methods import Ppo, PpoCts
 from confoundry.online.rllib import with_reward_callback
-from confoundry.online.rllib.fast import without_starting_ray
+from confoundry.online.rllib.stock import StockPPO
 from confoundry.online.transitions import RewardCallback
 
 
 @pytest.fixture(autouse=True)
 def in_process(monkeypatch, tmp_path):
     monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path))
-    with without_starting_ray():
-        yield
+    # RLlib stores values for remote runners even if there are none, which would start Ray.
+    monkeypatch.setattr("ray.put", lambda value: value)
+    monkeypatch.setattr("ray.is_initialized", lambda: True)
 
 
 class Echo(gym.Env):
@@ -103,3 +116,38 @@ def test_a_connector_that_rescales_observations_is_refused():
     config = stock_config().env_runners(env_to_module_connector=lambda *_, **__: MeanStdFilter())
     with pytest.raises(ConfoundryError, match="MeanStdFilter"):
         with_reward_callback(config, Recorder(None)).build_algo()
+
+
+STOCK = {"stock": True, "batch_size": 128, "minibatch_size": 64, "epochs": 1, "copies": 4}
+
+
+@pytest.mark.parametrize("name", ["lane", "Pendulum-v1"])
+def test_the_stock_path_pays_the_bonus_resumes_and_saves_its_module(name, tmp_path, monkeypatch):
+    environment, modules = get_environment(name), []
+    close = StockPPO.close
+    monkeypatch.setattr(
+        StockPPO, "close", lambda ppo: (modules.append(ppo.algorithm.get_module()), close(ppo))
+    )
+    task = Task(environment, record_demonstrations(environment, 2, actor=random_actor), 0)
+    options = STOCK | {"critic_steps": 2, "hidden": [8], "learning_rate": 0.05, "greedy": True}
+    first, curves = PpoCts(steps=128, **options).learn(task), {}
+    task = replace(task, checkpoint=first.checkpoint, log=curves.__setitem__)
+    learned = PpoCts(steps=256, **options).learn(task)
+    assert list(curves) == [256]
+    assert learned.metrics["ppo_path"] == "stock"
+    assert curves[256]["divergence"] > -1
+    rows = 0.1 * torch.randn(5, 3)
+    outputs = modules[-1].forward_inference({"obs": rows})["action_dist_inputs"].detach()
+    expected = outputs if name == "lane" else 2 * outputs[:, :1].clamp(-1, 1)
+    np.testing.assert_allclose(learned.policy.graph(rows.numpy()[:, None]), expected, atol=1e-5)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_stock_path_trains_and_scores_a_recurrent_model():
+    class Recurrent(Ppo):
+        def configure(self, config):
+            return config.rl_module(model_config={"use_lstm": True, "max_seq_len": 4})
+
+    environment = get_environment("CartPole-v1", max_episode_steps=5)
+    learned = Recurrent(steps=128, **STOCK).learn(Task(environment, None, 0))
+    assert evaluate(learned.policy, environment, 3)["return"] == 5

@@ -1,6 +1,9 @@
 """The fast learner against stock RLlib's, on the same networks and episodes."""
 
 import copy
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -14,8 +17,8 @@ from confoundry import get_environment
 from confoundry.online.advantages import estimate_advantages
 from confoundry.online.gradient import compiled
 from confoundry.online.moments import RunningMoments
-from confoundry.online.rllib.fast import fast_config
-from confoundry.online.rllib.learner import TrainingBatch
+from confoundry.online.rllib.fast import FastPPO
+from confoundry.online.rllib.sampler import Sampler
 from confoundry.online.settings import PpoSettings
 from confoundry.online.transitions import Transitions
 
@@ -52,27 +55,26 @@ def fast_learner_and_batch(name):
         max_gradient_norm=None,
         normalize_observations=False,
     )
-    algorithm = fast_config(settings.resolved(environment), environment, 0).build_algo()
-    (fragment,) = algorithm._sample()
-    algorithm.stop()
-    algorithm.learner.network.return_moments.variance.fill_(1)
-    return algorithm.learner, TrainingBatch(fragment.transitions, fragment.samples)
+    settings = settings.resolved(environment)
+    ppo = FastPPO(settings, Sampler(settings, environment, 0, runners=0), seed=0)
+    ppo.network.return_moments.variance.fill_(1)
+    return ppo.learner, ppo.sampler.sample(*ppo.network.explorer())
 
 
 def as_episodes(batch, network):
-    steps = batch.transitions
+    steps, samples = batch.transitions, network.standardised_samples(torch.tensor(batch.samples))
     with torch.no_grad():
         outputs = network.forward_train({"obs": torch.tensor(steps.observations)})
     outputs = outputs["action_dist_inputs"]
     policy = network.get_train_action_dist_cls().from_logits(outputs)
     extras = {
         "action_dist_inputs": outputs,
-        "action_logp": policy.logp(torch.tensor(batch.samples)),
+        "action_logp": policy.logp(samples),
     }
     return [
         SingleAgentEpisode(
             observations=[*steps.observations[rows], steps.next_observations[rows[-1]]],
-            actions=list(batch.samples[rows]),
+            actions=list(samples[rows].numpy()),
             rewards=list(steps.rewards[rows]),
             terminated=bool(steps.terminated[rows[-1]]),
             truncated=bool(steps.truncated[rows[-1]]),
@@ -93,7 +95,7 @@ def test_advantages_loss_and_gradient_equal_stock_rllibs(name):
     theirs = stock._make_batch_if_necessary(TrainingData(episodes=episodes))[DEFAULT_MODULE_ID]
     real = theirs["loss_mask"].bool()  # RLlib adds a step to each episode to bootstrap from.
 
-    *columns, advantages, targets = fast.prepare(batch)
+    *columns, advantages, targets = fast.prepare(batch, batch.progress)
     their_targets = theirs["value_targets"][real]
     torch.testing.assert_close(fast.network.return_moments.restore(targets).float(), their_targets)
     their_advantages = theirs["advantages"][real]
@@ -114,7 +116,7 @@ def test_advantages_loss_and_gradient_equal_stock_rllibs(name):
 def gradient_inputs(name):
     learner, batch = fast_learner_and_batch(name)
     weights = learner.network.weights.detach()
-    return learner.gradient, [weights, torch.tensor(0.4), *learner.prepare(batch)]
+    return learner.gradient, [weights, torch.tensor(0.4), *learner.prepare(batch, batch.progress)]
 
 
 @pytest.mark.slow
@@ -127,13 +129,16 @@ def test_the_compiled_gradient_equals_the_eager_one(name):
     torch.testing.assert_close(fast(*moved), eager(*moved), atol=1e-5, rtol=1e-4)
 
 
-def test_without_a_compiler_the_gradient_stays_eager(caplog):
-    import torch._inductor.config
-
-    def doubled(values):
-        return 2 * values.sin()
-
-    missing = {"cpp.cxx": (None, "no-such-compiler"), "force_disable_caches": True}
-    with torch._inductor.config.patch(missing):
-        assert compiled(doubled, [torch.ones(3)]) is doubled
-    assert "without compiling" in caplog.text
+@pytest.mark.slow
+def test_without_a_compiler_the_run_says_so():
+    script = """
+from confoundry import Task, get_environment
+from confoundry.online.methods import Ppo
+method = Ppo(steps=64, batch_size=64, hidden=[3], compile=True)
+print(method.learn(Task(get_environment("lane"), None, 0)).metrics["ppo_path"])
+"""
+    variables = {"CXX": "no-such-compiler", "TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1"}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert done.stdout.strip() == "eager, no compiler"
+    assert "without compiling" in done.stderr

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import replace
 
 import gymnasium as gym
 import numpy as np
@@ -20,9 +19,19 @@ from confoundry import (
     record_demonstrations,
     save_demonstrations,
 )
+from confoundry.envs.rollout import random_actor
 from confoundry.online import checkpoint
-from confoundry.online.methods import Ppo, PpoCts, PpoDemos, PpoImitation
+from confoundry.online.methods import (
+    Ppo,
+    PpoCts,
+    PpoDemos,
+    PpoImitation,
+    PpoTrueWeights,
+    true_weights,
+)
+from confoundry.online.networks import perceptron_policy
 from confoundry.online.rllib.module import FlatActorCritic
+from confoundry.online.validation import Selection
 
 SMALL = {"batch_size": 256, "minibatch_size": 64, "epochs": 4, "hidden": [16]}
 
@@ -82,11 +91,12 @@ def test_learning_is_the_same_for_actions_in_0_to_100_and_rewards_in_millionths(
 @pytest.mark.parametrize("activation", ["tanh", "silu", "relu"])
 def test_the_saved_policy_acts_as_the_network_that_learned(activation):
     config = {"hidden": [8, 8], "activation": activation, "log_std": 0.0, "seed": 0}
+    config["value_sees_progress"] = False
     spaces = gym.spaces.Box(-9, 9, (2,)), gym.spaces.Box(-1, 1, (1,))
     module = RLModuleSpec(FlatActorCritic, *spaces, model_config=config).build()
     observations = torch.linspace(-3, 3, 20).view(10, 2)
     expected = module.heads(module.weights, observations)[0][:, :1].detach()
-    policy = module.as_policy(greedy=False, about={})
+    policy = module.as_policy(greedy=False)
     assert policy.graph.networks.activation == activation
     np.testing.assert_allclose(policy.act(observations.numpy()), expected, atol=1e-6)
 
@@ -94,7 +104,9 @@ def test_the_saved_policy_acts_as_the_network_that_learned(activation):
 def test_imitation_from_a_file_compares_actions_in_the_environments_units(tmp_path):
     environment = Aiming(top=100, pay=-1)  # The reward would teach the opposite.
     save_demonstrations(environment.demonstrations(), tmp_path / "log.csv")
-    method = PpoImitation(steps=6000, learning_rate=0.005, critic_steps=10, **SMALL)
+    method = PpoImitation(
+        start="scratch", steps=6000, learning_rate=0.005, critic_steps=10, **SMALL
+    )
     learned, _ = learn(method, environment, load_demonstrations(tmp_path / "log.csv"))
     assert evaluate(learned.policy, Aiming(top=100))["return"] > -0.1
 
@@ -102,7 +114,9 @@ def test_imitation_from_a_file_compares_actions_in_the_environments_units(tmp_pa
 def test_logged_returns_are_the_environments_own_and_the_weights_are_plotted():
     environment = get_environment("CartPole-v1", max_episode_steps=5, context=[0])
     log = record_demonstrations(environment, 5, actor=lambda envs, seed: lambda o: [0] * len(o))
-    learned, curves = learn(PpoCts(steps=500, bonus_weight=50, copies=4, **SMALL), environment, log)
+    learned, curves = learn(
+        PpoCts(start="scratch", steps=500, bonus_weight=50, copies=4, **SMALL), environment, log
+    )
     assert list(curves) == [256, 512]
     assert [point["return"] for point in curves.values()] == [5, 5]
     assert curves[512]["bonus_weight"] == 50
@@ -113,42 +127,116 @@ def test_logged_returns_are_the_environments_own_and_the_weights_are_plotted():
 def test_a_seed_decides_a_run_and_uncorrected_weights_stay_as_recorded():
     lane = get_environment("lane")
     log = record_demonstrations(lane, 10)
-    runs = [learn(PpoDemos(steps=512, **SMALL), lane, log, seed)[0] for seed in (0, 0, 1)]
+    runs = [
+        learn(PpoDemos(steps=512, cloning_steps=20, **SMALL), lane, log, seed)[0]
+        for seed in (0, 0, 1)
+    ]
     weights = [run.policy.files()["weights.safetensors"] for run in runs]
     assert weights[0] == weights[1] != weights[2]
     assert runs[0].metrics["effective_sample_size"] == pytest.approx(10)
 
 
-def test_a_killed_run_resumes_with_its_critic_weights_and_kl_coefficient():
-    lane = get_environment("lane", beta=1.0)
-    method = PpoCts(steps=1280, kl_coefficient=0.2, decay=True, checkpoint_seconds=0, **SMALL)
-    saved = []
+@pytest.mark.parametrize("name", ["lane", "Pendulum-v1"])
+def test_a_run_resumed_from_any_checkpoint_equals_an_undisturbed_one(name):
+    environment = get_environment(name, **({"beta": 1.0} if name == "lane" else {"context": [2]}))
+    log = record_demonstrations(environment, 4, actor=None if name == "lane" else random_actor)
+    options = {"kl_coefficient": 0.2, "decay": True, "cloning_steps": 20, "critic_steps": 2}
+    options |= {"validation_episodes": 2, "warm_up": 1, "copies": 4, "checkpoint_seconds": 0}
+    method, saved = PpoCts(steps=1792, **options, **SMALL), []
+    whole, curves = learn(method, environment, log, save_checkpoint=saved.append)
+    assert checkpoint.decode(saved[-1])["kl_coefficient"] != pytest.approx(0.2)
+    for index in (0, 2, len(saved) - 1):
+        resumed, later = learn(method, environment, log, checkpoint=saved[index])
+        assert list(later) == list(curves)[index + 1 :]
+        assert resumed.policy.files() == whole.policy.files()
+        assert resumed.metrics == whole.metrics
+        assert resumed.cpu_seconds > checkpoint.decode(saved[index])["cpu_seconds"]
 
-    def die_at_the_third(content):
-        saved.append(content)
-        if len(saved) == 3:
-            raise KeyboardInterrupt
 
-    task = Task(lane, record_demonstrations(lane, 10), 0, save_checkpoint=die_at_the_third)
-    with pytest.raises(KeyboardInterrupt):
-        method.learn(task)
-    curves = {}
-    method.learn(replace(task, checkpoint=saved[2], log=curves.__setitem__))
-    assert list(curves) == [1024, 1280]
+def test_raising_steps_goes_on_learning_after_the_rate_has_decayed():
+    short, _ = learn(Ppo(steps=512, learning_rate=0.001, **SMALL), Aiming())
+    method = Ppo(steps=6000, learning_rate=0.01, **SMALL)
+    longer, curves = learn(method, Aiming(), checkpoint=short.checkpoint)
+    assert min(curves) == 768
+    before, after = (evaluate(each.policy, Aiming())["return"] for each in (short, longer))
+    assert before < -0.06 < after
 
-    before, after = map(checkpoint.decode, saved[2:4])
-    assert before["kl_coefficient"] != pytest.approx(0.2)
-    assert round(after["kl_coefficient"] / before["kl_coefficient"], 3) in (0.5, 1, 1.5)
-    assert after["cpu_seconds"] > before["cpu_seconds"]
-    old, new = before["reward_callback"], after["reward_callback"]
-    assert new["critic"]["optimizer"]["state"][0]["step"] == 60 + 3 * 40
-    assert np.corrcoef(old["logits"], new["logits"])[0, 1] > 0.8
-    (optimizer,) = after["learner"]["optimizer"].values()
-    assert optimizer["state"]["state"][0]["step"] == 4 * 4 * 4
 
-    # From the last checkpoint nothing is left to learn, so the policy must come back whole.
-    ended = [method.learn(replace(task, checkpoint=saved[-1], seed=s)).policy for s in (0, 1)]
-    assert ended[0].files() == ended[1].files()
+QUICK = {"cloning_steps": 300, "critic_steps": 1, "batch_size": 256, "hidden": [16]}
+
+
+def test_a_clone_starts_well_and_ruinous_training_hands_it_back(monkeypatch):
+    environment, taken, step = Aiming(top=100), [], Aim.step
+    log = environment.demonstrations()
+    monkeypatch.setattr(Aim, "step", lambda *arguments: taken.append(1) or step(*arguments))
+    method = PpoCts(steps=1024, learning_rate=1.0, warm_up=0, **QUICK)
+    learned, curves = learn(method, environment, log)
+    assert len(taken) == max(curves) == 1024 + learned.metrics["validation_steps"]
+    assert curves[max(curves)]["validation_return"] < -0.1
+    assert learned.metrics["chosen_step"] == 0
+    assert evaluate(learned.policy, environment)["return"] > -0.02
+    # It was never shown the context.
+    np.testing.assert_array_equal(*learned.policy.act([[0.5, -1], [0.5, 1]]))
+
+
+@pytest.mark.parametrize("inputs", [1, 2], ids=["of another shape", "a perceptron"])
+def test_training_starts_from_a_saved_policy(inputs, tmp_path):
+    layers = [(np.eye(inputs), np.zeros(inputs)), (np.eye(inputs)[:, :1] / 2, [0.0])]
+    space = Aiming().spaces[1]
+    perceptron_policy(space, layers, "tanh", False, input_scale=1.0).save(tmp_path / "p")
+    method = Ppo(
+        start=str(tmp_path / "p"), steps=256, cloning_steps=300, validation_share=0, **SMALL
+    )
+    rows = np.random.default_rng(0).uniform(-1, 1, (9, 2))
+    actions = learn(method, Aiming())[0].policy.act(rows)
+    np.testing.assert_allclose(actions[:, 0], 0.5 + np.tanh(rows[:, 0]) / 4, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (Ppo(start="clone"), "reads no log"),
+        (Ppo(start="clnoe"), "none of them"),
+        (PpoCts(start="clone", stock=True), "only from scratch"),
+        (PpoTrueWeights(), "does not know its distribution"),
+    ],
+)
+def test_a_start_that_cannot_work_is_refused(method, message):
+    with pytest.raises(ConfoundryError, match=message):
+        method.check(Aiming())
+
+
+def test_the_default_start():
+    methods = PpoCts(), PpoCts(preset="paper"), PpoCts(stock=True), Ppo()
+    assert [m.resolved(Aiming()).start for m in methods] == ["clone", *["scratch"] * 3]
+    assert PpoImitation().resolved(Aiming()).validation_share == 0
+
+
+def test_a_lone_long_trial_spreads_over_the_cores_and_keeps_its_copies():
+    spread = Ppo().spread(4, Aiming())
+    assert spread.resources() == [{"CPU": 1}, *[{"CPU": 0.75}] * 4]
+    assert spread.resolved(Aiming()).copies == Ppo().resolved(Aiming()).copies
+    for method, environment in [(Ppo(env_runners=0), Aiming()), (Ppo(), get_environment("lane"))]:
+        assert method.spread(4, environment) is method
+
+
+def test_the_true_weights_on_lane_are_the_ratios_of_the_goals_chances():
+    lane = get_environment("lane", beta=1.0, slip=0.0)
+    log = record_demonstrations(lane, 50, seed=3)
+    chances = np.array([0.5, 0.3, 0.1, 0.06, 0.04])
+    goals = log.final_observations[:, 0].astype(int) + 2
+    weights = true_weights(Task(lane, log, 0, demonstration_seed=3))
+    assert weights == pytest.approx(chances[::-1][goals] / chances[goals])
+
+
+def test_selection_keeps_the_latest_policy_that_is_not_clearly_worse():
+    selection, good = Selection(), np.full(20, 10.0)
+    one_mishap = np.append(good[1:], 0)
+    for step, (returns, kept) in enumerate(
+        [(good - 5, 0), (good, 1), (one_mishap, 2), (good - 1, 2)]
+    ):
+        selection.offer(returns, {}, step)
+        assert selection.step == kept
 
 
 @pytest.mark.parametrize("content", [b"", b"not a checkpoint", checkpoint.encode({})[:-3]])
@@ -168,7 +256,8 @@ def test_the_batch_size_does_not_depend_on_the_number_of_runners(runners, preset
     method = Ppo(preset=preset, env_runners=runners, cpus_per_runner=0.25)
     settings = method.resolved(get_environment("lane"))
     assert settings.batch_size == size
-    assert size % settings.envs_per_runner == 0
+    assert size % settings.copies == 0
+    assert settings.copies >= runners
     assert sum(bundle["CPU"] for bundle in method.resources()) == 1 + runners / 4
 
 

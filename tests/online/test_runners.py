@@ -3,6 +3,8 @@
 import os
 import sys
 import time
+from contextlib import closing
+from dataclasses import asdict
 
 import gymnasium as gym
 import numpy as np
@@ -13,9 +15,9 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from confoundry import ConfoundryError, Demonstrations, Environment, get_environment
 from confoundry.experiment.run.ray_session import ray_session
 from confoundry.online.bonus import DivergenceBonus
+from confoundry.online.networks import perceptron_policy
+from confoundry.online.rllib import sampler as sampling
 from confoundry.online.rllib import with_reward_callback
-from confoundry.online.rllib.fast import fast_config
-from confoundry.online.rllib.runner import FastEnvRunner
 from confoundry.online.settings import PpoSettings
 
 
@@ -47,43 +49,57 @@ class Count(Environment):
         return Counting(self.seconds)
 
 
-def config_for(environment, **options):
-    settings = PpoSettings(batch_size=20, epochs=1, hidden=[4], cpus_per_runner=0.25, **options)
-    return fast_config(settings.resolved(environment), environment, seed=0)
+POLICY = perceptron_policy(Counting.action_space, [(np.ones((2, 1)) / 9, [0.0])], "tanh", False)
 
 
-def first_fragment(environment, index=1, step=0):
-    runner = FastEnvRunner(config=config_for(environment, copies=2), worker_index=index)
-    return runner.sample(weights=runner.module.get_state(), rounds=4, step=step)
+def sampler_for(environment, runners=0, seed=0, copies=2):
+    settings = PpoSettings(batch_size=4 * copies, copies=copies, cpus_per_runner=0.25)
+    return sampling.Sampler(settings.resolved(environment), environment, seed, runners)
 
 
-def test_a_fragment_holds_final_observations_applied_actions_and_whole_returns():
-    fragment = first_fragment(Count())
-    steps = fragment.transitions
+def draw(sampler):
+    return sampler.sample(POLICY.graph, np.array([4.0]))
+
+
+def assert_same(batch, other):
+    np.testing.assert_equal(asdict(batch), asdict(other))
+
+
+def test_a_batch_holds_final_observations_applied_actions_and_whole_returns():
+    batch = draw(sampler_for(Count()))
+    steps = batch.transitions
     assert steps.observations[:, 0].tolist() == [0, 1, 2, 0] * 2
     assert steps.next_observations[:, 0].tolist() == [1, 2, 3, 1] * 2
     assert steps.truncated.tolist() == [False, False, True, False] * 2
     assert steps.last.tolist() == [False, False, True, True] * 2
-    np.testing.assert_allclose(steps.actions, 16 + 5 * fragment.samples.clip(-1, 1), rtol=1e-6)
-    assert (fragment.returns.tolist(), fragment.successes.tolist()) == ([6, 6], [1, 1])
+    assert batch.progress.tolist() == [[0, 0], [1, 2], [2, 4], [0, 0]] * 2
+    np.testing.assert_allclose(steps.actions, 1 + batch.samples.clip(10, 20), rtol=1e-6)
+    assert (batch.returns.tolist(), batch.successes.tolist()) == ([6, 6], [1, 1])
 
 
-def test_runners_draw_different_and_repeatable_contexts_and_noise():
-    first, again, *others = (
-        first_fragment(Count(), *which) for which in [(1, 0), (1, 0), (2, 0), (1, 20)]
-    )
-    np.testing.assert_array_equal(first.transitions.observations, again.transitions.observations)
-    np.testing.assert_array_equal(first.samples, again.samples)
-    for other in others:
-        contexts = (fragment.transitions.observations[:, 1] for fragment in (first, other))
-        assert not np.intersect1d(*contexts).size
-        assert not np.intersect1d(first.samples, other.samples).size
+def test_copies_batches_and_seeds_draw_different_contexts_and_noise(monkeypatch):
+    monkeypatch.setattr(sampling, "ROUNDS_BETWEEN_RESTARTS", 0)
+    sampler = sampler_for(Count())
+    batches = [draw(sampler) for _ in range(6)] + [draw(sampler_for(Count(), seed=1))]
+    assert_same(batches[0], draw(sampler_for(Count())))
+    rows = np.vstack([batch.transitions.observations for batch in batches])
+    assert sampler.get_state()["restarted_at"] == 32
+    for values in (rows[rows[:, 0] == 0, 1], np.vstack([batch.samples for batch in batches])):
+        assert len(np.unique(values)) == len(values)
+
+
+def test_with_too_long_a_history_a_restored_sampler_starts_new_episodes(monkeypatch):
+    monkeypatch.setattr(sampling, "LONGEST_HISTORY", 1)
+    first, second = sampler_for(Count()), sampler_for(Count())
+    draw(first)
+    second.set_state(first.get_state())
+    assert [draw(each).progress[0, 0] for each in (first, second)] == [1, 0]
 
 
 def test_remote_runners_without_ray_are_refused(monkeypatch):
     monkeypatch.setattr(ray, "is_initialized", lambda: False)
     with pytest.raises(ConfoundryError, match="needs Ray"):
-        config_for(get_environment("lane"), env_runners=1).build_algo()
+        sampler_for(Count(), runners=1)
 
 
 @pytest.fixture(scope="module")
@@ -94,38 +110,33 @@ def cluster():
 
 
 @pytest.mark.slow
-def test_a_slow_simulator_and_killed_runners_lose_no_samples(cluster):
-    config = config_for(Count(seconds=1 / 15), env_runners=3, envs_per_runner=1)
-    algorithm = config.env_runners(sample_timeout_s=0.01).build_algo()
-    group = algorithm.env_runner_group
+def test_runners_give_the_same_batches_as_none_also_when_they_are_killed(cluster):
+    local, remote = (sampler_for(Count(seconds=0.01), runners, copies=5) for runners in (0, 3))
 
     def process_ids():
-        return group.foreach_env_runner(lambda runner: os.getpid(), local_env_runner=False)
+        return remote.group.foreach_env_runner(lambda runner: os.getpid())
 
-    try:
-        algorithm.train()
-        assert algorithm.steps == 20
+    with closing(remote):
+        assert_same(draw(remote), draw(local))
+        np.testing.assert_equal(remote.play(POLICY, 18, 0), local.play(POLICY, 18, 0))
         for victims in (1, 3):
             before = process_ids()
             for process_id in before[:victims]:
                 os.kill(process_id, 9)
-            for _ in range(60):
-                expected = algorithm.steps + 20
-                algorithm.train()
-                assert algorithm.steps == expected
-                if algorithm.curves["healthy_runners"] == 3:
+            for _ in range(600):
+                assert_same(draw(remote), draw(local))
+                if remote.healthy_runners == 3:
                     break
             assert len(set(process_ids()) - set(before)) == victims
-    finally:
-        algorithm.stop()
 
 
 @pytest.mark.slow
 def test_an_environments_error_on_a_runner_fails_the_run(cluster):
-    algorithm = config_for(Count(seconds=-1), env_runners=1).build_algo()
-    with pytest.raises(ValueError, match="sleep length"):
-        algorithm.train()
-    algorithm.stop()
+    with (
+        closing(sampler_for(Count(seconds=-1), 1)) as sampler,
+        pytest.raises(ValueError, match="sleep"),
+    ):
+        draw(sampler)
 
 
 @pytest.mark.slow

@@ -25,8 +25,18 @@ def parse_settings(assignments: list[str] | None, prefix: str) -> dict[str, Any]
     return {key.removeprefix(prefix): value for key, value in pairs}
 
 
+def environment_options(assignments: list[str] | None) -> dict[str, Any]:
+    """A dotted key, as in patients.male=1, names an option within an option."""
+    from confoundry.experiment.spec.keys import assign
+
+    values: dict[str, Any] = {"env": {}}
+    for key, value in parse_settings(assignments, "env.").items():
+        assign(values, f"env.{key}", value, f"--set {key}")
+    return values["env"]
+
+
 def evaluate(
-    policy: Annotated[Path, typer.Argument(help="A saved policy's folder.")],
+    policy: Annotated[str, typer.Argument(help="A saved policy's folder, `expert` or `random`.")],
     env: Annotated[str, typer.Option(help=ENVIRONMENT_HELP)],
     episodes: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
     seed: SeedOption = 0,
@@ -40,13 +50,19 @@ def evaluate(
 
     if video is not None:
         prepare_video(video, force)
-    from confoundry.envs.actors import as_actor
+    from confoundry.envs.actors import Playable, as_actor
     from confoundry.envs.catalog import get_environment
+    from confoundry.envs.rollout import expert_actor, random_actor
     from confoundry.envs.scoring import evaluate
     from confoundry.policy.policy import load_policy
 
-    environment = get_environment(env, **parse_settings(settings, "env."))
-    loaded = load_policy(policy)
+    environment = get_environment(env, **environment_options(settings))
+    environment.check()
+    loaded: Playable
+    if policy in ("expert", "random") and not Path(policy, "policy.json").exists():
+        loaded = expert_actor(environment) if policy == "expert" else random_actor
+    else:
+        loaded = load_policy(policy)
     if video is not None:
         record_video(environment, as_actor(loaded, environment), video, seed)
     scores = evaluate(loaded, environment, episodes, seed)
@@ -75,7 +91,7 @@ def demos(
     from confoundry.envs.catalog import get_environment
     from confoundry.envs.rollout import record_demonstrations
 
-    environment = get_environment(env, **parse_settings(settings, "env."))
+    environment = get_environment(env, **environment_options(settings))
     environment.check()
     actor = None
     if policy is not None:

@@ -1,6 +1,7 @@
 """What the platform needs to know about an environment."""
 
 from abc import abstractmethod
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -85,6 +86,14 @@ class Environment(Options):
         """The observation space and the action space."""
         with self.make() as env:
             return env.observation_space, env.action_space
+
+    def first_observations(self, episodes: int, seed: int) -> np.ndarray:
+        """(episodes, D) with which `roll_out` would begin, at the cost of the resets alone."""
+        parts = []
+        for first in range(0, episodes, self.batch_limit):
+            with closing(self.make_vector(min(self.batch_limit, episodes - first))) as envs:
+                parts.append(np.array(envs.reset(seed=seed + first)[0]))
+        return np.concatenate(parts)
 
     def visible(self, observations: np.ndarray) -> np.ndarray:
         """(..., D) observations without their context."""

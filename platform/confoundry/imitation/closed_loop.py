@@ -13,8 +13,8 @@ JITTER = 0.05
 """The deviation of the noise on scaled inputs."""
 HUBER_WIDTH = 0.1
 """Errors beyond this many action deviations count linearly."""
-HORIZON = 10
-USUAL_REACH = 1.5
+HORIZON = 4
+USUAL_REACH = 2.0
 MAX_ROWS, MAX_TERMS, ROWS_PER_TERM = 20_000, 600, 5
 
 
@@ -22,7 +22,7 @@ def input_scales(observations: np.ndarray, actions: np.ndarray, time: np.ndarray
     """What to divide each input by. A change of any column's unit or origin changes no result.
 
     It is the column's deviation, times (reach / usual)^2 where its `reach` is above the usual one:
-    1.5 times the median column's, and at least 1.5. So most columns keep their deviation.
+    twice the median column's, and at least 2. So most columns keep their deviation.
 
     Args:
         observations: (N, D), episode after episode.
@@ -41,9 +41,9 @@ def input_scales(observations: np.ndarray, actions: np.ndarray, time: np.ndarray
 def reach(observations: np.ndarray, actions: np.ndarray, time: np.ndarray) -> np.ndarray:
     """(D,) how many of its deviations each input would move if actions ignored the state.
 
-    It fits s[t + 10] - s[t] = c(s[t]) + B(s[t]) a, where a is the mean of those ten actions and c
-    and B are linear, and gives the root mean square of B(s) a over independent s and a. Each half
-    of the log gets its own fit, and only what the two agree on counts. Too short a log gives 0.
+    It fits s[t + 4] - s[t] = c(s) + B(s) a, where s is s[t + 2], a the mean of the four actions,
+    and c and B are linear, and gives the root mean square of B(s) a over independent s and a.
+    Each half of the log gets a fit, and only what the two agree on counts. A short log gives 0.
     """
     states, pushes = (
         (values - values.mean(axis=0)) / _deviations(values)
@@ -54,7 +54,7 @@ def reach(observations: np.ndarray, actions: np.ndarray, time: np.ndarray) -> np
     terms = min(MAX_TERMS, len(starts) // (2 * ROWS_PER_TERM)) // (1 + pushes.shape[1])
     if terms < 2:
         return np.zeros(states.shape[1])
-    now, changes = states[starts], states[starts + HORIZON] - states[starts]
+    now, changes = states[starts + HORIZON // 2], states[starts + HORIZON] - states[starts]
     totals = np.cumsum(pushes, axis=0) - pushes
     push = (totals[starts + HORIZON] - totals[starts]) / HORIZON
     directions = np.linalg.eigh(now.T @ now).eigenvectors[:, 1 - terms :]

@@ -123,6 +123,8 @@ class DivergenceBonus(RewardCallback):
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.critic.set_state(state["critic"])
         self.weights.logits = np.array(state["logits"])
-        self.adaptive = AdaptiveWeight(**state["adaptive"])
+        # A run whose `steps` were raised fades at its new pace.
+        pace = {"anneal_steps": self.adaptive.anneal_steps}
+        self.adaptive = AdaptiveWeight(**state["adaptive"] | pace)
         self._rng.bit_generator.state = json.loads(state["rng"])
         self._batches, self._metrics = state["batches"], dict(state["metrics"])

@@ -9,12 +9,13 @@ import safetensors.numpy
 
 from confoundry.errors import ConfoundryError
 
-VERSION = 1
+VERSION = 2
 _ARRAY = "__array__"
 _OUTLINE = "outline"
 
 
 def encode(state: Mapping[str, Any]) -> bytes:
+    """`state` holds arrays and JSON values, in nested dicts and lists."""
     arrays: dict[str, np.ndarray] = {}
 
     def set_aside(value: np.ndarray | np.generic) -> Any:
@@ -29,6 +30,8 @@ def encode(state: Mapping[str, Any]) -> bytes:
 
 
 def decode(content: bytes) -> dict[str, Any]:
+    """What `encode` was given, in the present version's layout."""
+
     def put_back(entries: dict[str, Any]) -> Any:
         if _ARRAY in entries:
             return arrays[entries[_ARRAY]].copy()
@@ -38,10 +41,18 @@ def decode(content: bytes) -> dict[str, Any]:
     try:
         arrays = safetensors.numpy.load(content)
         outline = json.loads(arrays[_OUTLINE].tobytes(), object_hook=put_back)
-        if outline["version"] != VERSION:
-            raise ValueError(f"it is not version {VERSION} of the format")
-        return outline["state"]
+        if outline["version"] not in (1, VERSION):
+            raise ValueError("a later Confoundry saved it")
+        return outline["state"] if outline["version"] == VERSION else _upgraded(outline["state"])
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise ConfoundryError(
             f"Cannot read the checkpoint: {error}. Run into a new folder to start again."
         ) from error
+
+
+def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 always started from scratch, never validated, and kept no episode in progress."""
+    steps = state.pop("steps")
+    sampler = {"steps": steps, "restarted_at": steps, "played_steps": 0, "longest": 0}
+    added = {"start": "scratch", "selection": {}, "matching": None, "validation": [0, 0]}
+    return state | added | {"sampler": sampler | {"history": np.empty(0)}}

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
+import tree
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map_only
 
-from confoundry.online.divergences import DIVERGENCES
 from confoundry.online.features import CriticRows
 from confoundry.online.moments import RunningMoments
-from confoundry.online.settings import CriticSettings
+from confoundry.online.settings import CriticSettings, divergence_class
 from confoundry.policy.network import Networks
 
 FIRST_STEPS = 60
@@ -27,7 +26,7 @@ class Critic(nn.Module):
     def __init__(self, expert: CriticRows, settings: CriticSettings, gamma: float, seed: int):
         super().__init__()
         self.settings, self.gamma = settings, gamma
-        self.divergence = DIVERGENCES[settings.divergence](settings.alpha)
+        self.divergence = divergence_class(settings.divergence)(settings.alpha)
         generator = torch.Generator().manual_seed(seed)
 
         def network(inputs: int) -> Networks:
@@ -94,9 +93,11 @@ class Critic(nn.Module):
 
     def get_state(self) -> dict[str, Any]:
         state = {"network": dict(self.state_dict()), "optimizer": self.optimizer.state_dict()}
-        return tree_map_only(Tensor, lambda tensor: tensor.numpy().copy(), state)
+        return tree.map_structure(lambda x: x.numpy().copy() if torch.is_tensor(x) else x, state)
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        tensors = tree_map_only(np.ndarray, torch.tensor, dict(state))
+        tensors = tree.map_structure(
+            lambda x: torch.tensor(x) if isinstance(x, np.ndarray) else x, dict(state)
+        )
         self.load_state_dict(tensors["network"])
         self.optimizer.load_state_dict(tensors["optimizer"])

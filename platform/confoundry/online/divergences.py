@@ -103,11 +103,3 @@ class Gail(Divergence):
 
     def charge(self, outputs: Tensor) -> Tensor:
         return softplus(outputs)
-
-
-DIVERGENCES: dict[str, type[Divergence]] = {
-    "chi2": ChiSquared,
-    "kl": KullbackLeibler,
-    "tv": TotalVariation,
-    "gail": Gail,
-}

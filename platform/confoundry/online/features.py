@@ -43,21 +43,15 @@ class CriticView:
         self.action_space, self.features = action_space, features
         # A flag that the log lacks would be always off on its side, and give the agent away.
         self.done_flag = done_flag and demonstrations.terminated is not None
-        self.expert = self._expert_rows(demonstrations, size)
+        self.expert = self._expert_rows(demonstrations, size, context)
 
     def agent_rows(self, batch: Transitions) -> CriticRows:
         states = batch.observations[:, self.visible]
         next_states = batch.next_observations[:, self.visible]
         return self._rows(states, batch.actions, next_states, batch.terminated)
 
-    def _expert_rows(self, log: Demonstrations, size: int) -> CriticRows:
-        width = log.observations.shape[1]
-        if width not in (size, len(self.visible)):
-            raise ConfoundryError(
-                f"{log.source} has {width} observation columns, but the environment has {size} "
-                f"entries, {len(self.visible)} without its context. List the entries that the log "
-                "lacks under `context`, or choose the log's columns."
-            )
+    def _expert_rows(self, log: Demonstrations, size: int, context: Sequence[int]) -> CriticRows:
+        kept = visible_columns(log, size, context)
         ends = log.starts + log.lengths - 1
         next_states = np.roll(log.observations, -1, axis=0)
         final = log.final_observations
@@ -65,8 +59,7 @@ class CriticView:
         terminated = np.zeros(len(log), bool)
         if log.terminated is not None:
             terminated[ends] = log.terminated
-        kept = self.visible if width == size else slice(None)
-        actions = _logged_actions(log, self.action_space)
+        actions = logged_actions(log, self.action_space)
         return self._rows(log.observations[:, kept], actions, next_states[:, kept], terminated)
 
     def _rows(
@@ -87,7 +80,19 @@ def _choices(space: gym.spaces.Discrete) -> np.ndarray:
     return int(space.start) + np.arange(int(space.n))
 
 
-def _logged_actions(log: Demonstrations, space: gym.Space) -> np.ndarray:
+def visible_columns(log: Demonstrations, size: int, context: Sequence[int]) -> np.ndarray:
+    """The log's columns that are not context, in an environment of `size` observation entries."""
+    width, visible = log.observations.shape[1], np.delete(np.arange(size), list(context))
+    if width not in (size, len(visible)):
+        raise ConfoundryError(
+            f"{log.source} has {width} observation columns, but the environment has {size} "
+            f"entries, {len(visible)} without its context. List the entries that the log "
+            "lacks under `context`, or choose the log's columns."
+        )
+    return visible if width == size else np.arange(width)
+
+
+def logged_actions(log: Demonstrations, space: gym.Space) -> np.ndarray:
     """The log's actions as the environment would take them."""
     if not isinstance(space, gym.spaces.Box | gym.spaces.Discrete):
         raise ConfoundryError(f"The critic needs Box or Discrete actions, not {space}.")

@@ -1,7 +1,9 @@
 """The gradient of a loss by autograd, either eagerly or traced once and compiled."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -10,8 +12,15 @@ logger = logging.getLogger(__name__)
 
 TensorFunction = Callable[..., Tensor]
 
-UPDATES_THAT_REPAY_COMPILING = 20_000
-"""Compiling takes about 10 s the first time, and saves about 0.5 ms an update."""
+UPDATES_THAT_REPAY_COMPILING = 10_000
+"""Compiling takes 20 s on a new machine and 4 s from the cache, and saves 0.5 ms an update."""
+
+
+def keep_kernels_between_runs() -> None:
+    """Torch's own cache is in the temporary folder. Call this before any optimizer is built."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    if os.access(cache if cache.exists() else cache.parent, os.W_OK):
+        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache / "confoundry" / "kernels"))
 
 
 def gradient_of(loss: TensorFunction, max_norm: float | None) -> TensorFunction:
@@ -30,18 +39,16 @@ def gradient_of(loss: TensorFunction, max_norm: float | None) -> TensorFunction:
 def compiled(function: TensorFunction, example: Sequence[Tensor]) -> TensorFunction:
     """`function` for inputs of exactly the example's shapes; itself where there is no compiler."""
     # Importing the compiler takes a second, which short runs are spared.
-    import torch._inductor
     from torch.fx.experimental.proxy_tensor import make_fx
 
     inputs = [tensor.detach().clone() for tensor in example]
-    graph = make_fx(lambda *tensors: (function(*tensors).detach(),))(*inputs)
+    graph = make_fx(lambda *tensors: function(*tensors).detach())(*inputs)
+    # One thread: a pool of compiler processes would take cores from other trials.
+    options = {"compile_threads": 1, "size_asserts": False}
+    kernel = torch.compile(graph.forward, fullgraph=True, dynamic=False, options=options)
     try:
-        with torch.no_grad():
-            # One thread: a pool of compiler processes would take cores from other trials.
-            options = {"compile_threads": 1, "size_asserts": False}
-            kernel = torch._inductor.compile(graph, list(inputs), options=options)
-            kernel(*inputs)
+        kernel(*inputs)
     except Exception as error:  # Inductor's failures share no narrower base class.
         logger.warning("Learning without compiling, which is slower: %s", error)
         return function
-    return lambda *tensors: kernel(*tensors)[0]
+    return kernel

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from confoundry.errors import ConfoundryError
+
 
 @dataclass(frozen=True)
 class Transitions:
@@ -56,3 +58,16 @@ class RewardCallback(ABC):
 
     def set_state(self, state: Mapping[str, Any]) -> None:  # noqa: B027
         """Continue from what `get_state` gave."""
+
+
+def paid_rewards(callback: RewardCallback | None, batch: Transitions) -> np.ndarray:
+    """(N,) what `callback` pays, checked; the environment's own rewards if there is none."""
+    if callback is None:
+        return batch.rewards
+    rewards = np.asarray(callback(batch), float)
+    if rewards.shape != (len(batch),) or not np.isfinite(rewards).all():
+        raise ConfoundryError(
+            f"The reward callback must return {len(batch)} finite rewards, one for each step. "
+            f"It gave the shape {rewards.shape}; {np.sum(~np.isfinite(rewards))} not finite."
+        )
+    return rewards

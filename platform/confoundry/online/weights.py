@@ -13,15 +13,26 @@ LONGEST_MOVE = 1.0
 
 
 class TrajectoryWeights:
-    """w_i is proportional to length_i exp(z_i), so z = 0 is the log as it was recorded."""
+    """w_i is proportional to length_i exp(z_i), times any prior importance weight.
+
+    Attributes:
+        recorded: (E,) each trajectory's share of the log's steps.
+        prior: (E,) the weights at z = 0, which the searches' KL term holds on to.
+    """
 
     def __init__(self, lengths: np.ndarray) -> None:
         self.lengths = lengths
-        self.recorded = lengths / lengths.sum()
+        self.prior = self.recorded = lengths / lengths.sum()
         self.logits = np.zeros(len(lengths))
 
+    def set_prior(self, importance: np.ndarray) -> None:
+        """Multiply the recorded weights by (E,) `importance`."""
+        # The floor keeps logarithms finite.
+        shares = self.recorded * np.maximum(importance / importance.max(), 1e-12)
+        self.prior = shares / shares.sum()
+
     def at(self, logits: np.ndarray) -> np.ndarray:
-        return softmax(np.log(self.recorded) + logits)
+        return softmax(np.log(self.prior) + logits)
 
     @property
     def values(self) -> np.ndarray:
@@ -39,7 +50,7 @@ class TrajectoryWeights:
         return float(len(self.lengths) / np.sum(self.values**2 / self.recorded))
 
     def mirror_step(self, row_relief: np.ndarray, step_size: float, temperature: float) -> None:
-        """One step of entropic mirror descent on D(w) + temperature KL(w || recorded)."""
+        """One step of entropic mirror descent on D(w) + temperature KL(w || prior)."""
         starts = np.cumsum(self.lengths) - self.lengths
         relief = np.add.reduceat(row_relief, starts) / self.lengths
         relief = relief - self.values @ relief
@@ -59,7 +70,7 @@ class TrajectoryWeights:
 
         def objective(logits: np.ndarray) -> float:
             weights = self.at(logits)
-            return divergence(weights) + temperature * rel_entr(weights, self.recorded).sum()
+            return divergence(weights) + temperature * rel_entr(weights, self.prior).sum()
 
         space = nevergrad.p.Array(init=self.logits).set_mutation(sigma=0.3)
         space.random_state = np.random.RandomState(rng.integers(2**32))

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from confoundry.envs.assistive import locate_upstream as locate
 from confoundry.envs.assistive.context import Patient, Preferences
-from confoundry.envs.assistive.upstream import locate
 from confoundry.envs.catalog import get_environment
 from confoundry.errors import ConfoundryError
 

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from confoundry.envs.assistive.context import CONTEXT_NAMES, Patient, Population, ShiftedPopulation
-from confoundry.envs.assistive.upstream.locate import find_copy
+from confoundry.envs.assistive.locate_upstream import find_copy
 from confoundry.envs.environment import Environment
 
 JOINTS = 7
@@ -53,6 +53,10 @@ class Assistive(Environment):
     def has_expert(self) -> bool:  # type: ignore[override]
         # The script plans no path, and Assistive Gym's robots catch on the bed beside the arm.
         return (self.backend, self.task) != ("assistive-gym", "bathing")
+
+    @property
+    def demonstration_options(self) -> frozenset[str]:  # type: ignore[override]
+        return frozenset({"beta"} if self.shift == "demonstrations" else ())
 
     @property
     def batch_limit(self) -> int:  # type: ignore[override]

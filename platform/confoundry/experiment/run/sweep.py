@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -106,10 +107,15 @@ class _Queue(tune.search.Searcher):
         self.deaths = Counter[str]()
         self.furthest_step: dict[str, float] = {}
         self.shortfall: str | None = None
+        learners = sum(not trial.method.is_reference for trial in schedule.waiting)
+        cpus = 0 if schedule.searches else present_capacity().total("CPU")
+        self.cpus_each = int(cpus // max(1, learners))
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         if (trial := self.schedule.take()) is None:
             return None if self.placed else self.FINISHED
+        if trial.environment is not None and self.cpus_each > 1:
+            trial = replace(trial, method=trial.method.spread(self.cpus_each, trial.environment))
         self.placed[trial_id] = trial
         parcel = _Parcel((cloudpickle.dumps(trial), self.schedule.folder.checkpoint(trial.id)))
         return {"parcel": parcel, "bundles": self.capacity.bundles(trial)}

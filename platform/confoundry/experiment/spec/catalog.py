@@ -18,6 +18,7 @@ METHODS = Registry(
         "ppo": "confoundry.online.methods:Ppo",
         "ppo-demos": "confoundry.online.methods:PpoDemos",
         "ppo-cts": "confoundry.online.methods:PpoCts",
+        "ppo-true-weights": "confoundry.online.methods:PpoTrueWeights",
         "ppo-imitation": "confoundry.online.methods:PpoImitation",
         "follow-the-leader": "confoundry.tabular.methods:FollowTheLeader",
         "ambiguity-set": "confoundry.tabular.methods:AmbiguitySet",

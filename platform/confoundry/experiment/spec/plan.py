@@ -144,7 +144,8 @@ class _Planner:
                 own_files = {key: self.digest(path) for key, path in method.files().items()}
             keys = {k for p, k in self.swept_places.items() if p[0] != "methods" or p[1] == index}
             env, expert = env_settings.get("name"), env_settings.get("expert")
-            code = self.code_digests(name, env, expert, demos.reader)
+            divergence = getattr(method, "divergence", None)
+            code = self.code_digests(name, env, expert, demos.reader, divergence)
             settings: dict[str, Any] = {
                 "env": env_settings,
                 "demos": demo_settings,
@@ -195,9 +196,9 @@ class _Planner:
         return demos, settings
 
     def _code_digests(
-        self, method: str, env: str | None, expert: str | None, reader: str | None
+        self, method: str, env: str | None, expert: str | None, reader: str | None, *more: object
     ) -> dict[str, str]:
-        targets = [METHODS.target(method), env and ENVIRONMENTS.target(env), expert]
+        targets = [METHODS.target(method), env and ENVIRONMENTS.target(env), expert, *more]
         targets.append(reader and READERS.target(reader))
         return {name: self.digest(path) for name, path in module_files(targets).items()}
 

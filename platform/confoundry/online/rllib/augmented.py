@@ -11,7 +11,6 @@ from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.env.utils.infinite_lookback_buffer import InfiniteLookbackBuffer
-from ray.rllib.execution.rollout_ops import synchronous_parallel_sample
 from ray.rllib.utils.metrics import (
     ENV_RUNNER_RESULTS,
     ENV_RUNNER_SAMPLING_TIMER,
@@ -23,10 +22,11 @@ from ray.rllib.utils.metrics import (
 from ray.rllib.utils.spaces.space_utils import clip_action, unsquash_action
 
 from confoundry.errors import ConfoundryError
-from confoundry.online.transitions import RewardCallback, Transitions
+from confoundry.online.transitions import RewardCallback, Transitions, paid_rewards
 
 CALLBACK = "reward_callback"
 KL_COEFFICIENT = "kl_coefficient"
+STEPS = "steps_sampled"
 
 
 class AugmentedPPOConfig(PPOConfig):
@@ -63,8 +63,9 @@ class AugmentedPPO(PPO):
     def setup(self, config: AugmentedPPOConfig) -> None:
         self.reward_callback: RewardCallback | None = copy.deepcopy(self.config.reward_callback)
         super().setup(config)
-        pipeline = self.env_to_module_connector or getattr(self.env_runner, "_env_to_module", None)
-        if any(isinstance(piece, MeanStdFilter) for piece in getattr(pipeline, "connectors", ())):
+        self.steps_sampled = 0
+        pipeline = self.config.build_env_to_module_connector(spaces=self.spaces)
+        if any(isinstance(piece, MeanStdFilter) for piece in pipeline.connectors):
             self.cleanup()
             raise ConfoundryError(
                 "MeanStdFilter overwrites the observations, so the reward callback would not see "
@@ -72,48 +73,48 @@ class AugmentedPPO(PPO):
             )
 
     def training_step(self) -> None:
+        config = self.config
         with self.metrics.log_time((TIMERS, ENV_RUNNER_SAMPLING_TIMER)):
-            episodes, results = synchronous_parallel_sample(
-                worker_set=self.env_runner_group,
-                max_env_steps=self.config.total_train_batch_size,
-                sample_timeout_s=self.config.sample_timeout_s,
-                _uses_new_env_runners=True,
-                _return_metrics=True,
-            )
+            episodes = self._sample()
         if not episodes:  # Every runner failed; RLlib replaces them before the next step.
             return
-        self.metrics.aggregate(results, key=ENV_RUNNER_RESULTS)
         batch = Transitions.concatenate([self._transitions(episode) for episode in episodes])
-        rewards = np.split(self.rewards_for(batch), np.flatnonzero(batch.last)[:-1] + 1)
-        steps = self.metrics.peek((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME))
-        self.learn_from(steps, episodes=list(map(_with_rewards, episodes, rewards, strict=True)))
+        self.steps_sampled += len(batch)
+        with self.metrics.log_time((TIMERS, CALLBACK)):
+            rewards = paid_rewards(self.reward_callback, batch)
+        if self.reward_callback is not None:
+            self.metrics.log_dict(dict(self.reward_callback.metrics()), key=CALLBACK, window=1)
+        by_episode = np.split(rewards, np.flatnonzero(batch.last)[:-1] + 1)
+        with self.metrics.log_time((TIMERS, LEARNER_UPDATE_TIMER)):
+            results = self.learner_group.update(
+                episodes=list(map(_with_rewards, episodes, by_episode, strict=True)),
+                timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: self.steps_sampled},
+                num_epochs=config.num_epochs,
+                minibatch_size=config.minibatch_size,
+                shuffle_batch_per_epoch=config.shuffle_batch_per_epoch,
+            )
+        self.metrics.aggregate(results, key=LEARNER_RESULTS)
+        self.share_weights()
+
+    def share_weights(self) -> None:
+        """Send the learner's weights to the env runners."""
         self.env_runner_group.sync_weights(
             from_worker_or_learner_group=self.learner_group, inference_only=True
         )
 
-    def rewards_for(self, batch: Transitions) -> np.ndarray:
-        if self.reward_callback is None:
-            return batch.rewards
-        with self.metrics.log_time((TIMERS, CALLBACK)):
-            rewards = np.asarray(self.reward_callback(batch), float)
-        if rewards.shape != (len(batch),) or not np.isfinite(rewards).all():
-            raise ConfoundryError(
-                f"The reward callback must return {len(batch)} finite rewards, one for each step. "
-                f"It gave the shape {rewards.shape}; {np.sum(~np.isfinite(rewards))} not finite."
+    def _sample(self) -> list[SingleAgentEpisode]:
+        group, episodes = self.env_runner_group, list[SingleAgentEpisode]()
+        while sum(map(len, episodes)) < self.config.total_train_batch_size:
+            replies = group.foreach_env_runner(
+                lambda runner: (runner.sample(), runner.get_metrics()),
+                local_env_runner=not group.num_remote_env_runners(),
+                timeout_seconds=self.config.sample_timeout_s,
             )
-        self.metrics.log_dict(dict(self.reward_callback.metrics()), key=CALLBACK, window=1)
-        return rewards
-
-    def learn_from(self, steps_sampled: int, **data: Any) -> None:
-        with self.metrics.log_time((TIMERS, LEARNER_UPDATE_TIMER)):
-            results = self.learner_group.update(
-                **data,
-                timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: steps_sampled},
-                num_epochs=self.config.num_epochs,
-                minibatch_size=self.config.minibatch_size,
-                shuffle_batch_per_epoch=self.config.shuffle_batch_per_epoch,
-            )
-        self.metrics.aggregate(results, key=LEARNER_RESULTS)
+            if not replies:
+                break
+            episodes += [episode for sampled, _ in replies for episode in sampled]
+            self.metrics.aggregate([metrics for _, metrics in replies], key=ENV_RUNNER_RESULTS)
+        return episodes
 
     def _transitions(self, episode: SingleAgentEpisode) -> Transitions:
         space, count = self.spaces[DEFAULT_MODULE_ID][1], len(episode)
@@ -149,12 +150,13 @@ class AugmentedPPO(PPO):
         (first, *_) = self.learner_group.foreach_learner(
             lambda learner: learner.curr_kl_coeffs_per_module[DEFAULT_MODULE_ID].item()
         )
-        state = {KL_COEFFICIENT: first.get()}
+        state = {KL_COEFFICIENT: first.get(), STEPS: self.steps_sampled}
         if self.reward_callback is not None:
             state[CALLBACK] = self.reward_callback.get_state()
         return state
 
     def set_added_state(self, state: Mapping[str, Any]) -> None:
+        self.steps_sampled = state.get(STEPS, self.steps_sampled)
         if KL_COEFFICIENT in state:
             value = state[KL_COEFFICIENT]
             self.learner_group.foreach_learner(

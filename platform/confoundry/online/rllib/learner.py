@@ -1,6 +1,7 @@
 """RLlib's PPO learner with the same loss, in a tight loop."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -8,46 +9,46 @@ import torch
 from ray.rllib.algorithms.ppo.ppo import LEARNER_RESULTS_KL_KEY
 from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
-from ray.rllib.core.columns import Columns
-from ray.rllib.core.learner.learner import ENTROPY_KEY
-from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.utils.metrics import NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
 
 from confoundry.envs.rollout import stream_seed
 from confoundry.errors import ConfoundryError
 from confoundry.online.advantages import estimate_advantages
-from confoundry.online.gradient import compiled, gradient_of
+from confoundry.online.cloning import Examples, cloning_loss
+from confoundry.online.gradient import UPDATES_THAT_REPAY_COMPILING, compiled, gradient_of
 from confoundry.online.rllib.module import FlatActorCritic
-from confoundry.online.transitions import Transitions
+from confoundry.online.rllib.runner import Fragment
+from confoundry.online.settings import PpoSettings
 
-
-@dataclass(frozen=True)
-class TrainingBatch:
-    """`samples` are the policy's own draws, before they became the environment's actions."""
-
-    transitions: Transitions
-    samples: np.ndarray
+CLONING_ROWS = 128
 
 
 class FastLearner(PPOTorchLearner):
-    """`learner_config_dict` has `compile`, `normalize_observations` and `seed`."""
+    """`learner_config_dict` has `settings`, which are resolved, and `seed`.
+
+    Attributes:
+        examples: set it to add the fading cloning term of "Learning Complex Dexterous
+            Manipulation with Deep Reinforcement Learning and Demonstrations".
+        path: how gradients are taken: "compiled", "eager", or "eager, no compiler".
+    """
+
+    examples: Examples | None = None
+    path = "eager"
 
     def build(self) -> None:
+        self.settings: PpoSettings = self.config.learner_config_dict["settings"]
         super().build()
         self.network: FlatActorCritic = self.module[DEFAULT_MODULE_ID]
         self.distribution = self.network.get_train_action_dist_cls().from_logits
         self.gradient = gradient_of(self.loss, self.config.grad_clip)
-        self._compile_next = self.config.learner_config_dict["compile"]
+        self.kl_coefficient: Tensor = self.curr_kl_coeffs_per_module[DEFAULT_MODULE_ID]
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
-        weights = [self.module[module_id].weights]
-        self.register_optimizer(
-            module_id=module_id,
-            optimizer=torch.optim.Adam(weights, eps=1e-5, fused=True),
-            params=weights,
-            lr_or_lr_schedule=config.lr,
-        )
+        # Asking RLlib for the GPU would start a Ray with Ray's defaults.
+        weights = [self.module[module_id].to(self.settings.device).weights]
+        optimizer = torch.optim.Adam(weights, eps=1e-5, fused=True)
+        self.register_optimizer(module_id=module_id, optimizer=optimizer, params=weights)
 
     def loss(
         self,
@@ -59,10 +60,14 @@ class FastLearner(PPOTorchLearner):
         old_log_probabilities: Tensor,
         advantages: Tensor,
         targets: Tensor,
+        *cloning: Tensor,
     ) -> Tensor:
-        """RLlib's PPO loss, with no cap on the value error."""
-        config = self.config
-        outputs, values = self.network.heads(weights, observations)
+        """RLlib's PPO loss, with no cap on the value error.
+
+        `cloning`, if given, is that term's weight, inputs and targets.
+        """
+        config, network = self.config, self.network
+        outputs, values = network.heads(weights, observations)
         policy = self.distribution(outputs)
         ratios = (policy.logp(samples) - old_log_probabilities).exp()
         clipped = ratios.clamp(1 - config.clip_param, 1 + config.clip_param)
@@ -72,28 +77,38 @@ class FastLearner(PPOTorchLearner):
             losses = losses - config.entropy_coeff * policy.entropy()
         if config.use_kl_loss:
             losses = losses + kl_coefficient * self.distribution(old_outputs).kl(policy)
-        return losses.mean()
+        if not cloning:
+            return losses.mean()
+        weight, inputs, logged = cloning
+        predicted = network.perceptron(network.unpack(weights)[0], inputs)
+        return losses.mean() + weight * cloning_loss(predicted, logged)
 
     @torch.no_grad()
-    def prepare(self, batch: TrainingBatch) -> list[Tensor]:
+    def prepare(self, batch: Fragment, next_progress: np.ndarray) -> list[Tensor]:
         """The columns that `loss` takes. The running moments take in the batch on the way."""
         network, steps = self.network, batch.transitions
-        observations, samples = self._tensor(steps.observations), self._tensor(batch.samples)
-        old_outputs = network.forward_train({Columns.OBS: observations})[Columns.ACTION_DIST_INPUTS]
+        observations, progress = self._tensor(steps.observations), self._tensor(batch.progress)
+        samples = network.standardised_samples(self._tensor(batch.samples))
+        if network.progress_moments is not None and not network.progress_moments.count:
+            network.progress_moments.update(progress)
+        old_outputs, values = network.heads(network.weights, network.inputs(observations, progress))
+        following = network.inputs(*map(self._tensor, (steps.next_observations, next_progress)))
         values, next_values = (
-            network.compute_values({Columns.OBS: rows}).cpu().numpy()
-            for rows in (observations, self._tensor(steps.next_observations))
+            network.return_moments.restore(standardised).cpu().numpy()
+            for standardised in (values, network.heads(network.weights, following)[1])
         )
         advantages = estimate_advantages(
             steps, values, next_values, self.config.gamma, self.config.lambda_
         )
         targets = self._tensor(advantages + values)[:, None]
         # After the old outputs: a change of scale moves the policy, and the clipping must see it.
-        if self.config.learner_config_dict["normalize_observations"]:
+        if self.settings.normalize_observations and self.settings.start == "scratch":
             network.observation_moments.update(observations)
+        if network.progress_moments is not None:
+            network.progress_moments.update(progress)
         network.return_moments.update(targets)
         return [
-            network.observation_moments(observations),
+            network.inputs(observations, progress),
             samples,
             old_outputs,
             self.distribution(old_outputs).logp(samples),
@@ -101,41 +116,64 @@ class FastLearner(PPOTorchLearner):
             network.return_moments(targets)[:, 0],
         ]
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self._device)
+    def _tensor(self, array: np.ndarray | Tensor | float) -> Tensor:
+        return torch.as_tensor(array, device=self.network.weights.device)
 
-    def update(self, *, training_data: TrainingData, timesteps: dict[str, int], **_: Any) -> Any:
-        columns = self.prepare(training_data.batch)
-        self.before_gradient_based_update(timesteps=timesteps)
-        self._descend(columns, timesteps[NUM_ENV_STEPS_SAMPLED_LIFETIME])
+    def learn(
+        self, batch: Fragment, next_progress: np.ndarray, step: int, share_done: float
+    ) -> None:
+        """An iteration's updates. `step` and `share_done` are as they were before the batch."""
+        columns = self.prepare(batch, next_progress)
+        self._descend(columns, step, share_done)
         if not self.network.weights.isfinite().all():
             raise ConfoundryError(
                 "The policy's weights are no longer finite. Lower 'learning_rate', "
                 "or set 'max_gradient_norm'."
             )
-        with torch.no_grad():
-            observations, _samples, old_outputs, *_rest = columns
-            policy = self.distribution(self.network.heads(self.network.weights, observations)[0])
-            statistics = {
-                LEARNER_RESULTS_KL_KEY: self.distribution(old_outputs).kl(policy).mean().item(),
-                ENTROPY_KEY: policy.entropy().mean().item(),
-            }
-        self.metrics.log_dict(statistics, key=DEFAULT_MODULE_ID, window=1)
-        self.after_gradient_based_update(timesteps=timesteps)
-        return self.metrics.reduce()
+        if self.config.use_kl_loss:
+            with torch.no_grad():
+                outputs, _ = self.network.heads(self.network.weights, columns[0])
+                moved = self.distribution(columns[2]).kl(self.distribution(outputs)).mean().item()
+            self.metrics.log_value((DEFAULT_MODULE_ID, LEARNER_RESULTS_KL_KEY), moved, window=1)
+            self.after_gradient_based_update(timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: step})
 
-    def _descend(self, columns: list[Tensor], step: int) -> None:
-        rows, size = len(columns[0]), self.config.minibatch_size
+    def _descend(self, columns: list[Tensor], step: int, share_done: float) -> None:
+        settings, rows, size = self.settings, len(columns[0]), self.settings.minibatch_size
         parameter, optimizer = self.network.weights, self.get_optimizer()
-        shared = (parameter.detach(), self.curr_kl_coeffs_per_module[DEFAULT_MODULE_ID].detach())
-        if self._compile_next:
-            self.gradient = compiled(self.gradient, [*shared, *(c[:size] for c in columns)])
-            self._compile_next = False
-        seed = stream_seed(self.config.learner_config_dict["seed"], f"shuffle at {step}")
-        generator = torch.Generator().manual_seed(seed)
-        for _ in range(self.config.num_epochs):
+        weights, seed = parameter.detach(), self.config.learner_config_dict["seed"]
+        value_rate = settings.value_learning_rate or settings.learning_rate
+        optimizer.param_groups[0]["lr"] = value_rate * (1 - settings.decay * share_done)
+        # Adam steps one vector at one rate, so the policy's part is drawn back to its own.
+        warm = step >= settings.warm_up * settings.batch_size
+        policy_share = warm * settings.learning_rate / value_rate
+        shares = torch.where(self.network.is_policy(), policy_share, 1.0).to(weights)
+        generator = torch.Generator().manual_seed(stream_seed(seed, f"shuffle at {step}"))
+        cloning = self._cloning_terms(stream_seed(seed, f"examples at {step}"), share_done)
+        for _ in range(settings.epochs):
             # Whole minibatches only, since the compiled gradient takes one shape.
             order = torch.randperm(rows, generator=generator)[: rows - rows % size]
             for minibatch in zip(*(column[order].split(size) for column in columns), strict=True):
-                parameter.grad = self.gradient(*shared, *minibatch)
+                inputs = (weights, self.kl_coefficient.detach(), *minibatch, *next(cloning))
+                if self.path == "eager" and self._wants_compiling():
+                    eager, self.gradient = self.gradient, compiled(self.gradient, inputs)
+                    self.path = "eager, no compiler" if self.gradient is eager else "compiled"
+                parameter.grad = self.gradient(*inputs)
+                before = None if policy_share == 1 else weights.clone()
                 optimizer.step()
+                if before is not None:
+                    torch.lerp(before, weights, shares, out=weights)
+
+    def _wants_compiling(self) -> bool:
+        settings = self.settings
+        if settings.compile != "auto":
+            return settings.compile
+        updates = settings.steps // settings.minibatch_size * settings.epochs
+        return settings.device == "cpu" and updates >= UPDATES_THAT_REPAY_COMPILING
+
+    def _cloning_terms(self, seed: int, share_done: float) -> Iterator[tuple[Tensor, ...]]:
+        if self.examples is None or not self.settings.cloning_weight:
+            return repeat(())
+        left = max(0.0, 1 - share_done / self.settings.anneal)
+        weight = self._tensor(self.settings.cloning_weight * left)
+        minibatches = self.examples.minibatches(CLONING_ROWS, seed)
+        return ((weight, *map(self._tensor, minibatch)) for minibatch in minibatches)

@@ -1,13 +1,10 @@
 """An env runner that steps a vector of environments into flat arrays, with no connectors."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import torch
-from gymnasium.vector import VectorEnv
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
@@ -15,87 +12,71 @@ from ray.rllib.env.env_runner import EnvRunner
 from confoundry.envs.environment import Environment
 from confoundry.envs.rollout import reported, stream_seed
 from confoundry.errors import ConfoundryError
-from confoundry.online.actions import BoxUnits
-from confoundry.online.rllib.module import FlatActorCritic
 from confoundry.online.transitions import Transitions
+from confoundry.policy.graph import PolicyGraph
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that a part of a batch depends on, so any runner gives the same answer.
+
+    Attributes:
+        graph: the policy's mean action, or its logits, in the environment's units.
+        deviations: (A,) of the noise on continuous actions.
+        copies: which of the run's `all_copies` to step.
+        rounds: how many steps each takes.
+        step: the run's steps so far, which seed the noise.
+        restarted_at: the run's steps when the copies were last seeded.
+        rounds_since: how many steps each has taken since.
+        history: (rounds_since, copies, ...) their actions since; None if too many to keep.
+    """
+
+    graph: PolicyGraph
+    deviations: np.ndarray
+    copies: range
+    all_copies: int
+    rounds: int
+    step: int
+    restarted_at: int
+    rounds_since: int
+    history: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class Fragment:
-    """One runner's part of a batch.
+    """A batch, or one runner's part of it, copy after copy.
 
     Attributes:
-        samples: the policy's draws, row for row.
+        samples: the policy's draws, before any clipping; or the indices of its choices.
+        actions: those sent to the environment, before any noise of its own.
+        progress: (N, 2) the episode's steps and return before each step.
         returns: of the episodes that ended in it.
         successes: of the same episodes; NaN where the environment reports none.
     """
 
     transitions: Transitions
     samples: np.ndarray
+    actions: np.ndarray
+    progress: np.ndarray
     returns: np.ndarray
     successes: np.ndarray
-    cpu_seconds: float
 
 
-class FastEnvRunner(EnvRunner):
-    """`env_config` has `environment` and `seed`.
+class Copies:
+    """A vector of environments, and how far each one's episode has come."""
 
-    Each request brings the weights, so a runner that was just replaced needs no other state.
-    """
+    def __init__(self, environment: Environment, count: int) -> None:
+        self.envs = environment.make_vector(count)
+        self.position: tuple[int, int] | None = None
 
-    def __init__(self, *, config: Any, **kwargs: Any) -> None:
-        super().__init__(config=config, **kwargs)
-        self.environment: Environment = config.env_config["environment"]
-        self.module: FlatActorCritic = config.get_rl_module_spec(spaces=self.get_spaces()).build()
-        self.env: VectorEnv | None = None
-        space = self.environment.spaces[1]
-        self._units = BoxUnits(space) if isinstance(space, gym.spaces.Box) else None
+    def reset(self, seed: int) -> None:
+        self.observations = np.array(self.envs.reset(seed=seed)[0])
+        self.progress = np.zeros((self.envs.num_envs, 2))
 
-    def _start(self, step: int) -> VectorEnv:
-        # With the step in the seed, a replaced or resumed runner replays no episode.
-        name = f"runner {self.worker_index} from step {step}"
-        seed = self.config.env_config["seed"]
-        self._rng = np.random.default_rng(stream_seed(seed, f"actions of {name}"))
-        envs = self.environment.make_vector(self.config.num_envs_per_env_runner)
-        self._observations = np.array(envs.reset(seed=stream_seed(seed, name))[0])
-        self._returns = np.zeros(envs.num_envs)
-        return envs
-
-    @torch.inference_mode()
-    def sample(self, *, weights: dict[str, np.ndarray], rounds: int, step: int) -> Fragment:
-        """Step every copy `rounds` times. `step` counts the whole run's steps so far."""
-        started = time.process_time()
-        self.env = self.env or self._start(step)
-        self.module.set_state(weights)
-        layers, _, log_std = self.module.unpack(self.module.weights)
-        shape = (rounds, self.env.num_envs, len(layers[-1][1]))
-        if self._units is None:
-            noises = self._rng.gumbel(size=shape)
-        else:
-            noises = self._rng.standard_normal(shape, np.float32) * log_std.exp().numpy()
-        steps = []
-        for noise in noises:
-            standardised = self.module.observation_moments(torch.from_numpy(self._observations))
-            outputs = self.module.perceptron(layers, standardised).numpy()
-            steps.append(self._step(self.env, outputs + noise))
-        steps[-1]["last"] = np.ones(self.env.num_envs, bool)
-        # Copy by copy, so that an episode's steps are consecutive rows.
-        columns = {name: np.concatenate(np.stack([s[name] for s in steps], 1)) for name in steps[0]}
-        ended = columns["terminated"] | columns["truncated"]
-        samples = columns.pop("samples")
-        returns, successes = columns.pop("returns")[ended], columns.pop("successes")[ended]
-        transitions = Transitions(**columns)
-        return Fragment(transitions, samples, returns, successes, time.process_time() - started)
-
-    def _step(self, envs: VectorEnv, noisy_outputs: np.ndarray) -> dict[str, np.ndarray]:
-        if self._units is None:
-            samples = noisy_outputs.argmax(axis=1)
-            actions = samples + envs.single_action_space.start  # type: ignore[attr-defined]
-        else:
-            samples, actions = noisy_outputs, self._units.to_environment(noisy_outputs)
-        before = self._observations
-        observations, rewards, terminated, truncated, info = envs.step(actions.copy())
-        self._observations = after = np.array(observations)
+    def step(self, actions: np.ndarray) -> dict[str, np.ndarray]:
+        before, progress = self.observations, self.progress
+        observations, rewards, terminated, truncated, info = self.envs.step(actions.copy())
+        self.observations = after = np.array(observations)
         done = terminated | truncated
         if done.any():
             after = after.copy()
@@ -104,35 +85,84 @@ class FastEnvRunner(EnvRunner):
             raise ConfoundryError(
                 "The environment gave a missing or infinite observation or reward. Mend its step()."
             )
-        returns = self._returns + rewards
-        self._returns = np.where(done, 0, returns)
+        returns = progress[:, 1] + rewards
+        self.progress = np.column_stack([progress[:, 0] + 1, returns]) * ~done[:, None]
         # A log holds the action after any noise, so the critic must see the agent's likewise.
         applied = reported(info, "applied_action", done, actions)
+        discrete = isinstance(self.envs.single_action_space, gym.spaces.Discrete)
         return {
             "observations": before,
-            "actions": applied if self._units is None else applied.reshape(len(done), -1),
+            "actions": applied if discrete else applied.reshape(len(done), -1),
             "rewards": np.array(rewards, float),
             "next_observations": after,
             "terminated": np.array(terminated),
             "truncated": np.array(truncated),
             "last": done,
-            "samples": samples,
+            "sent": actions,
+            "progress": progress,
             "returns": returns,
             "successes": reported(info, "success", done, np.full(len(done), np.nan)),
         }
+
+
+class FastEnvRunner(EnvRunner):
+    """`env_config` has `environment` and `seed`.
+
+    Its environments are only a cache. Asked for copies that it does not hold at that point, as
+    after a restart or in a dead runner's place, it seeds them and plays their actions again.
+    """
+
+    def __init__(self, *, config: Any, **kwargs: Any) -> None:
+        super().__init__(config=config, **kwargs)
+        self.environment: Environment = config.env_config["environment"]
+        self.seed: int = config.env_config["seed"]
+        self._held: dict[range, Copies] = {}
+
+    def _copies(self, request: Request) -> Copies:
+        if request.copies not in self._held:
+            self._held[request.copies] = Copies(self.environment, len(request.copies))
+        copies = self._held[request.copies]
+        if copies.position != (request.restarted_at, request.rounds_since):
+            step = request.step if request.history is None else request.restarted_at
+            copies.reset(stream_seed(self.seed, f"copies from step {step}") + request.copies.start)
+            for actions in () if request.history is None else request.history:
+                copies.step(actions)
+        copies.position = (request.restarted_at, request.rounds_since + request.rounds)
+        return copies
+
+    def sample(self, request: Request) -> Fragment:
+        copies, space = self._copies(request), self.environment.spaces[1]
+        own = slice(request.copies.start, request.copies.stop)
+        rng = np.random.default_rng(stream_seed(self.seed, f"actions at step {request.step}"))
+        shape = (request.rounds, request.all_copies, gym.spaces.flatdim(space))
+        discrete = isinstance(space, gym.spaces.Discrete)
+        noises = rng.gumbel(size=shape) if discrete else rng.normal(0, request.deviations, shape)
+        # A row for every runner's copies: a matrix of another shape could round differently.
+        windows = np.zeros((request.all_copies, 1, copies.observations.shape[1]))
+        steps = []
+        for noise in noises[:, own]:
+            windows[own, 0] = copies.observations
+            samples = request.graph(windows)[own] + noise
+            if isinstance(space, gym.spaces.Box):
+                actions = samples.reshape(-1, *space.shape).clip(space.low, space.high)
+            else:
+                samples = samples.argmax(axis=1)
+                actions = samples + space.start  # type: ignore[attr-defined]
+            steps.append(copies.step(actions.astype(space.dtype)) | {"samples": samples})
+        steps[-1]["last"] = np.ones(len(request.copies), bool)
+        # Copy by copy, so that an episode's steps are consecutive rows.
+        columns = {name: np.concatenate(np.stack([s[name] for s in steps], 1)) for name in steps[0]}
+        ended = columns["terminated"] | columns["truncated"]
+        extras = [columns.pop(name) for name in ("samples", "sent", "progress")]
+        outcomes = [columns.pop(name)[ended] for name in ("returns", "successes")]
+        return Fragment(Transitions(**columns), *extras, *outcomes)
 
     def get_spaces(self) -> dict[str, tuple[gym.Space, gym.Space]]:
         return dict.fromkeys((INPUT_ENV_SPACES, DEFAULT_MODULE_ID), self.environment.spaces)
 
     def assert_healthy(self) -> None:
-        assert self.module is not None
-
-    def get_state(self, *_: Any, **__: Any) -> dict[str, Any]:
-        return {}
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        """RLlib sends its connectors' state and the weights here; neither is needed."""
+        """It has nothing that could fail before its first request."""
 
     def stop(self) -> None:
-        if self.env is not None:
-            self.env.close()
+        while self._held:
+            self._held.popitem()[1].envs.close()

@@ -20,7 +20,7 @@ import numpy as np
 import pybullet
 
 from confoundry.envs.assistive.context import Patient
-from confoundry.envs.assistive.upstream.locate import MODULES
+from confoundry.envs.assistive.locate_upstream import MODULES
 from confoundry.errors import ConfoundryError
 
 PRIVATE_NAME = "_confoundry_assistive_gym"

@@ -5,10 +5,10 @@ import pybullet
 
 from confoundry.envs.assistive.episode import FRAME_HEIGHT, FRAME_WIDTH, AssistiveEnv
 from confoundry.envs.assistive.experts import FaceView
+from confoundry.envs.assistive.locate_upstream import find_copy
 from confoundry.envs.assistive.servo import Tool
 from confoundry.envs.assistive.specs import Assistive
 from confoundry.envs.assistive.upstream.compat import open_task, reset_task
-from confoundry.envs.assistive.upstream.locate import find_copy
 from confoundry.errors import ConfoundryError
 
 TOOL_AXES = np.array([[0, 1, 0], [0, 0, 1], [1, 0, 0]])
