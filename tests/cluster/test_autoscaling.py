@@ -1,8 +1,12 @@
 """Ray's own autoscaler with its fake node provider: a cluster that starts with no CPU at all."""
 
 import json
+import os
 import re
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 import pytest
 from tests.experiment.runs import Project, assert_whole, rows, wait_until
 
@@ -15,9 +19,8 @@ CLUSTER = {
     "cluster_name": "fake",
     "max_workers": 2,
     "provider": {
-        # Ray's wheel lacks the file of defaults that the type "fake_multinode" reads.
         "type": "external",
-        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+        "module": "fake_nodes.Provider",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
@@ -63,6 +66,8 @@ def project(tmp_path_factory):
         fake |= dict.fromkeys(
             ("RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"), HEAD_ID
         )
+        paths = [str(Path(__file__).parent), project.variables.get("PYTHONPATH")]
+        fake["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         dashboard = free_port()
         options = [f"--port={port}", f"--dashboard-port={dashboard}", "--num-cpus=0"]
         options += [f"--ray-client-server-port={free_port()}", "--disable-usage-stats"]
@@ -73,12 +78,21 @@ def project(tmp_path_factory):
         yield project
 
 
-def running(project, text):
-    return [one for one in project.processes() if text in " ".join(one.cmdline())]
+def running(project, text, without="\0"):
+    found = []
+    for process in project.processes():
+        with suppress(psutil.NoSuchProcess):
+            if text in (line := " ".join(process.cmdline())) and without not in line:
+                found.append(process)
+    return found
+
+
+def struck(project):
+    return list(project.faults.glob("*.struck"))
 
 
 def workers(project):
-    return [one for one in running(project, "raylet/raylet") if HEAD_ID not in str(one.cmdline())]
+    return running(project, "raylet/raylet", without=HEAD_ID)
 
 
 def test_a_sweep_grows_it_and_outlives_a_worker_and_its_own_driver(project):
@@ -86,13 +100,14 @@ def test_a_sweep_grows_it_and_outlives_a_worker_and_its_own_driver(project):
     project.write(seeds=3)
     project.plant("hang-0-2", "hang-1-2", "hang-2-2")
     project.call("submit", project.file, *project.cluster, "--detach")
-    hanging = [project.wait_for(f"hang-{seed}-2") for seed in (0, 1)]
+    hanging = wait_until(lambda: len(found := struck(project)) == 2 and found)
     lost, _ = workers(project)
     for process in (*lost.children(recursive=True), lost):
-        process.kill()
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     for flag in hanging:
         flag.unlink()
-    last = project.wait_for("hang-2-2")
+    (last,) = wait_until(lambda: struck(project))
     for driver in running(project, "confoundry.cli.job"):
         driver.kill()
     last.unlink()
@@ -104,7 +119,7 @@ def test_a_sweep_grows_it_and_outlives_a_worker_and_its_own_driver(project):
     project.call("submit", project.file, *project.cluster)
     for store in (project.out, project.root / "home" / "confoundry" / "results" / "own"):
         assert_whole(project, project.out, store)
-    assert float(rows(project.out)[2]["resumed_from"]) == 2
+    assert float(rows(project.out)[int(last.name.split("-")[1])]["resumed_from"]) == 2
 
 
 def test_a_trial_that_no_machine_could_hold_is_refused(project):

@@ -77,6 +77,8 @@ class Capacity:
         kinds = KINDS if needed.total("GPU") else KINDS[:1]
         needs, has = (" and ".join(_count(c.total(k), k) for k in kinds) for c in (needed, self))
         machines = _count(len(self.nodes), "machine")
+        if all(self.total(kind) >= needed.total(kind) for kind in kinds):
+            machines += ", in parts too small for it"
         return f"'{trial.label}' needs {needs} at once, but Ray {verb} {has} on {machines}"
 
 
