@@ -56,7 +56,7 @@ class Meter:
         return parts
 
 
-def main(trials: int = typer.Option(1000, min=10)) -> None:
+def main(trials: int = typer.Option(1000, ge=10)) -> None:
     with tempfile.TemporaryDirectory() as folder:
         file, out = Path(folder, "overhead.yaml"), Path(folder, "out")
         file.write_text(f"{{env: ticket, methods: ['overhead:Nothing'], seeds: {trials}}}")

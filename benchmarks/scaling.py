@@ -75,7 +75,7 @@ class Timed(PpoCts):
 
 def main(
     runners: Annotated[list[int], typer.Option()] = [2, 40],  # noqa: B006
-    iterations: Annotated[int, typer.Option(min=3)] = 4,
+    iterations: Annotated[int, typer.Option(ge=3)] = 4,
     preset: str = "auto",
 ) -> None:
     os.chdir(Path(__file__).parent)

@@ -26,10 +26,11 @@ if TYPE_CHECKING:
     from confoundry.experiment.cluster.jobs import Job
 
 AddressOption = Annotated[
-    str | None, typer.Option(metavar="URL", help="A Ray dashboard, in place of --cluster.")
+    str | None, typer.Option(metavar="URL", description="A Ray dashboard, in place of --cluster.")
 ]
 JobArgument = Annotated[
-    str | None, typer.Argument(help="A job's id, or its results' name.", show_default="the latest")
+    str | None,
+    typer.Argument(description="A job's id, or its results' name.", show_default="the latest"),
 ]
 jobs_app = typer.Typer(help="List, follow and stop submitted experiments.", no_args_is_help=True)
 
@@ -42,13 +43,15 @@ def submit(
     overrides: SetOption = None,
     storage: StorageOption = None,
     include: Annotated[
-        list[Path] | None, typer.Option(help="Another file or folder to ship. Repeatable.")
+        list[Path] | None, typer.Option(description="Another file or folder to ship. Repeatable.")
     ] = None,
     shared: Annotated[
         list[Path] | None,
-        typer.Option(help="A path that every node has, so is not shipped. Repeatable."),
+        typer.Option(description="A path that every node has, so is not shipped. Repeatable."),
     ] = None,
-    detach: Annotated[bool, typer.Option("--detach", help="Return once it is submitted.")] = False,
+    detach: Annotated[
+        bool, typer.Option("--detach", description="Return once it is submitted.")
+    ] = False,
 ) -> None:
     """Run an experiment on a Ray cluster, and bring its results home. Again, it resumes."""
     from confoundry.experiment.spec.plan import load_experiment
@@ -89,7 +92,7 @@ def submit(
 
 def fetch(
     source: Annotated[
-        str, typer.Argument(help="The results' name on the cluster, or s3://BUCKET/FOLDER.")
+        str, typer.Argument(description="The results' name on the cluster, or s3://BUCKET/FOLDER.")
     ],
     cluster: ClusterOption = None,
     address: AddressOption = None,
@@ -117,7 +120,8 @@ def doctor(
     cluster: ClusterOption = None,
     address: AddressOption = None,
     storage: Annotated[
-        str | None, typer.Option(metavar="s3://BUCKET/FOLDER", help="Also try to write here.")
+        str | None,
+        typer.Option(metavar="s3://BUCKET/FOLDER", description="Also try to write here."),
     ] = None,
 ) -> None:
     """Check this machine, or each node of a cluster, and say how to mend what is wrong."""
@@ -171,7 +175,7 @@ def follow(
 
 @jobs_app.command()
 def stop(
-    job: Annotated[str, typer.Argument(help="A job's id, or its results' name.")],
+    job: Annotated[str, typer.Argument(description="A job's id, or its results' name.")],
     cluster: ClusterOption = None,
     address: AddressOption = None,
 ) -> None:

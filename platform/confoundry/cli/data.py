@@ -10,16 +10,20 @@ from confoundry.cli.log_options import Reading, reads_log
 
 DataArgument = Annotated[
     Path,
-    typer.Argument(help="A log: CSV, Parquet, npz, HDF5, JSON Lines, a folder, or a quoted glob."),
+    typer.Argument(
+        description="A log: CSV, Parquet, npz, HDF5, JSON Lines, a folder, or a quoted glob."
+    ),
 ]
-PolicyArgument = Annotated[Path, typer.Argument(help="The folder of a saved policy.")]
-ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
+PolicyArgument = Annotated[Path, typer.Argument(description="The folder of a saved policy.")]
+ForceOption = Annotated[
+    bool, typer.Option("--force", description="Replace the output if it exists.")
+]
 
 
 @reads_log()
 def inspect(
     data: DataArgument,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", description="Print JSON.")] = False,
     *,
     reading: Reading,
 ) -> None:
@@ -35,11 +39,11 @@ def inspect(
 def predict(
     policy: PolicyArgument,
     data: DataArgument,
-    out: Annotated[Path, typer.Option(help="The .csv, .tsv or .parquet file to write.")],
+    out: Annotated[Path, typer.Option(description="The .csv, .tsv or .parquet file to write.")],
     obs: Annotated[
         str | None,
         typer.Option(
-            help="The log's names for the policy's observations, in the policy's order.",
+            description="The log's names for the policy's observations, in the policy's order.",
             show_default="the policy's own",
         ),
     ] = None,
@@ -60,7 +64,9 @@ def convert(
     data: DataArgument,
     out: Annotated[
         Path,
-        typer.Option(help="A .npz, .csv, .tsv or .parquet file. With no suffix, a Minari dataset."),
+        typer.Option(
+            description="A .npz, .csv, .tsv or .parquet file. With no suffix, a Minari dataset."
+        ),
     ],
     force: ForceOption = False,
     *,
@@ -81,8 +87,10 @@ def convert(
 
 def export(
     policy: PolicyArgument,
-    onnx: Annotated[Path | None, typer.Option(help="Write an ONNX file.")] = None,
-    mlflow: Annotated[Path | None, typer.Option(help="Write an MLflow model's folder.")] = None,
+    onnx: Annotated[Path | None, typer.Option(description="Write an ONNX file.")] = None,
+    mlflow: Annotated[
+        Path | None, typer.Option(description="Write an MLflow model's folder.")
+    ] = None,
     force: ForceOption = False,
 ) -> None:
     """Export a policy to ONNX, or as an MLflow model."""

@@ -13,21 +13,22 @@ if TYPE_CHECKING:
     from confoundry.experiment.spec.plan import Experiment
 
 ExperimentArgument = Annotated[
-    str, typer.Argument(help="A YAML file, or a shipped experiment's name.", show_default=False)
+    str,
+    typer.Argument(description="A YAML file, or a shipped experiment's name.", show_default=False),
 ]
 SetOption = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key. Repeatable."),
+    typer.Option("--set", metavar="KEY=VALUE", description="Override a dotted key. Repeatable."),
 ]
 OutOption = Annotated[
-    Path | None, typer.Option(help="The results folder.", show_default="results/NAME")
+    Path | None, typer.Option(description="The results folder.", show_default="results/NAME")
 ]
 StorageOption = Annotated[
     str | None,
-    typer.Option(metavar="s3://BUCKET/FOLDER", help="Keep a copy here, and resume from it."),
+    typer.Option(metavar="s3://BUCKET/FOLDER", description="Keep a copy here, and resume from it."),
 ]
 ClusterOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The file that `ray up` was given.")
+    Path | None, typer.Option(metavar="FILE", description="The file that `ray up` was given.")
 ]
 
 
@@ -37,11 +38,14 @@ def run(
     overrides: SetOption = None,
     storage: StorageOption = None,
     cpus: Annotated[
-        int | None, typer.Option(min=1, help="CPUs for a local Ray.", show_default="all")
+        int | None, typer.Option(ge=1, description="CPUs for a local Ray.", show_default="all")
     ] = None,
-    check: Annotated[bool, typer.Option("--check", help="Validate the file, and stop.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", description="Validate the file, and stop.")
+    ] = False,
     dashboard: Annotated[
-        bool, typer.Option("--dashboard", help="Serve Ray's dashboard and the gauges meanwhile.")
+        bool,
+        typer.Option("--dashboard", description="Serve Ray's dashboard and the gauges meanwhile."),
     ] = False,
 ) -> None:
     """Run an experiment on Ray Tune. The same command again resumes it."""

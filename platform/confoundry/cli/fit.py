@@ -13,16 +13,18 @@ from confoundry.cli.terminal import console, errors
 
 @reads_log()
 def fit(
-    log: Annotated[Path, typer.Argument(metavar="DATA", help="A log of demonstrations.")],
-    out: Annotated[Path, typer.Option(help="The folder to save the policy in.")],
-    method: Annotated[str, typer.Option(help="See `confoundry list`.")] = "auto",
+    log: Annotated[Path, typer.Argument(metavar="DATA", description="A log of demonstrations.")],
+    out: Annotated[Path, typer.Option(description="The folder to save the policy in.")],
+    method: Annotated[str, typer.Option(description="See `confoundry list`.")] = "auto",
     k: Annotated[
-        int | None, typer.Option("--k", help="The noise horizon.", show_default="estimated")
+        int | None, typer.Option("--k", description="The noise horizon.", show_default="estimated")
     ] = None,
     seed: SeedOption = 0,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="An option of the method. Repeatable."),
+        typer.Option(
+            "--set", metavar="KEY=VALUE", description="An option of the method. Repeatable."
+        ),
     ] = None,
     as_json: JsonOption = False,
     force: ForceOption = False,

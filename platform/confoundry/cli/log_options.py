@@ -14,7 +14,9 @@ type Reading = dict[str, Any]
 def _option(kind: Any, flag: str, text: str, default: str | bool = False) -> Any:
     return Annotated[
         kind | None,
-        typer.Option(flag, help=text, show_default=default, rich_help_panel="Reading the log"),
+        typer.Option(
+            flag, description=text, show_default=default, rich_help_panel="Reading the log"
+        ),
     ]
 
 

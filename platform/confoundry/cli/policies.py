@@ -8,12 +8,14 @@ import typer
 
 from confoundry.cli.terminal import console
 
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-ForceOption = Annotated[bool, typer.Option("--force", help="Replace what --out holds.")]
+SeedOption = Annotated[int, typer.Option(ge=0, le=2**32 - 1)]
+JsonOption = Annotated[bool, typer.Option("--json", description="Print JSON.")]
+ForceOption = Annotated[bool, typer.Option("--force", description="Replace what --out holds.")]
 EnvSettings = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="An option of the environment, as in k=5."),
+    typer.Option(
+        "--set", metavar="KEY=VALUE", description="An option of the environment, as in k=5."
+    ),
 ]
 ENVIRONMENT_HELP = "A built-in name, a Gymnasium id, or module:factory."
 
@@ -36,14 +38,20 @@ def environment_options(assignments: list[str] | None) -> dict[str, Any]:
 
 
 def evaluate(
-    policy: Annotated[str, typer.Argument(help="A saved policy's folder, `expert` or `random`.")],
-    env: Annotated[str, typer.Option(help=ENVIRONMENT_HELP)],
-    episodes: Annotated[int, typer.Option(min=1, max=100_000)] = 50,
+    policy: Annotated[
+        str, typer.Argument(description="A saved policy's folder, `expert` or `random`.")
+    ],
+    env: Annotated[str, typer.Option(description=ENVIRONMENT_HELP)],
+    episodes: Annotated[int, typer.Option(ge=1, le=100_000)] = 50,
     seed: SeedOption = 0,
     settings: EnvSettings = None,
-    video: Annotated[Path | None, typer.Option(help="Film one episode: .mp4 or .gif.")] = None,
+    video: Annotated[
+        Path | None, typer.Option(description="Film one episode: .mp4 or .gif.")
+    ] = None,
     as_json: JsonOption = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace an existing video.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", description="Replace an existing video.")
+    ] = False,
 ) -> None:
     """Roll a policy out in an environment, and score it."""
     from confoundry.envs.video import prepare_video, record_video
@@ -75,13 +83,13 @@ def evaluate(
 
 
 def demos(
-    env: Annotated[str, typer.Argument(help=ENVIRONMENT_HELP)],
-    out: Annotated[Path, typer.Option(help="A .npz, .csv or .parquet file.")],
-    episodes: Annotated[int, typer.Option(min=1, max=1_000_000)] = 40,
+    env: Annotated[str, typer.Argument(description=ENVIRONMENT_HELP)],
+    out: Annotated[Path, typer.Option(description="A .npz, .csv or .parquet file.")],
+    episodes: Annotated[int, typer.Option(ge=1, le=1_000_000)] = 40,
     seed: SeedOption = 0,
     settings: EnvSettings = None,
     policy: Annotated[
-        Path | None, typer.Option(help="Record this saved policy instead of the expert.")
+        Path | None, typer.Option(description="Record this saved policy instead of the expert.")
     ] = None,
     force: ForceOption = False,
 ) -> None:

@@ -14,7 +14,7 @@ from confoundry.cli.terminal import console, errors
 from confoundry.errors import ConfoundryError
 
 
-def report(folder: Annotated[Path, typer.Argument(help="A results folder.")]) -> None:
+def report(folder: Annotated[Path, typer.Argument(description="A results folder.")]) -> None:
     """Rebuild results.csv, table.tex and report.html, also while a sweep runs."""
     from confoundry.cli.progress import print_summary
     from confoundry.experiment.run.runner import build_report
@@ -25,10 +25,13 @@ def report(folder: Annotated[Path, typer.Argument(help="A results folder.")]) ->
 
 
 def compare(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR DIR...", help="Results folders.")],
-    out: Annotated[Path, typer.Option(help="The folder for the report.")],
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR DIR...", description="Results folders.")
+    ],
+    out: Annotated[Path, typer.Option(description="The folder for the report.")],
     apart: Annotated[
-        bool, typer.Option("--apart", help="Pool nothing: name each method after its folder.")
+        bool,
+        typer.Option("--apart", description="Pool nothing: name each method after its folder."),
     ] = False,
 ) -> None:
     """Make one report of several results folders. It refuses to pool what is not comparable."""
@@ -44,12 +47,16 @@ def compare(
 
 def ui(
     folder: Annotated[
-        Path | None, typer.Argument(help="A results folder.", show_default="the latest")
+        Path | None, typer.Argument(description="A results folder.", show_default="the latest")
     ] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="For MLflow.")] = 5000,
+    port: Annotated[int, typer.Option(ge=1, le=65535, description="For MLflow.")] = 5000,
     cluster: ClusterOption = None,
-    ray_port: Annotated[int, typer.Option(min=1, max=65535, help="For Ray's dashboard.")] = 8265,
-    metrics_port: Annotated[int, typer.Option(min=1, max=65535, help="For Prometheus.")] = 8080,
+    ray_port: Annotated[
+        int, typer.Option(ge=1, le=65535, description="For Ray's dashboard.")
+    ] = 8265,
+    metrics_port: Annotated[
+        int, typer.Option(ge=1, le=65535, description="For Prometheus.")
+    ] = 8080,
 ) -> None:
     """Serve MLflow on loopback; or tunnel to a cluster's MLflow, Ray dashboard and metrics."""
     from confoundry.experiment.tracking.ports import check_port
