@@ -32,7 +32,9 @@ JobArgument = Annotated[
     str | None,
     typer.Argument(description="A job's id, or its results' name.", show_default="the latest"),
 ]
-jobs_app = typer.Typer(help="List, follow and stop submitted experiments.", no_args_is_help=True)
+jobs_app = typer.Typer(
+    description="List, follow and stop submitted experiments.", no_args_is_help=True
+)
 
 
 def submit(

@@ -3,9 +3,10 @@
 import io
 import platform
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -14,12 +15,12 @@ from confoundry.cli.terminal import errors
 from confoundry.errors import ConfoundryError
 
 app = typer.Typer(
-    help="Learn policies from demonstrations with hidden confounders.",
+    description="Learn policies from demonstrations with hidden confounders.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-PANELS: dict[str, list[Callable[..., None]]] = {
+PANELS: dict[str, list[Any]] = {
     "Experiments": [
         experiments.run,
         reports.report,

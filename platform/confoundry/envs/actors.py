@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import gymnasium as gym
 import numpy as np
@@ -33,7 +33,7 @@ def as_actor(policy: Playable, environment: Environment) -> Actor:
     context only if its `n_features_in_` says that it was fitted on that too.
     """
     if callable(policy) and _required_arguments(policy) == 2:
-        return policy
+        return cast(Actor, policy)
     from confoundry.policy.policy import Policy
 
     if isinstance(policy, Policy):

@@ -74,7 +74,7 @@ class Schedule(Listener):
     def updated(self, trial: Trial, update: Update) -> None:
         if update.result is not None:
             now = time.time()
-            stamp = {"started": self.began_at.pop(trial.id, now), "time": now}
+            stamp: dict[str, object] = {"started": self.began_at.pop(trial.id, now), "time": now}
             stamp |= {"provenance": self.provenance} | (
                 {"tuned": trial.tuned} if trial.tuned else {}
             )

@@ -14,7 +14,7 @@ def experiment_schema() -> dict[str, Any]:
     """The schema, with the options of each built-in method and environment."""
     methods = {name: METHODS.load(name) for name in METHODS.built_in}
     environments = {name: ENVIRONMENTS.load(name) for name in ENVIRONMENTS.built_in}
-    models = [ExperimentSpec, Tuning, *methods.values(), *environments.values()]
+    models: list[Any] = [ExperimentSpec, Tuning, *methods.values(), *environments.values()]
     references, schema = models_json_schema([(model, "validation") for model in models])
     definitions = schema["$defs"]
 

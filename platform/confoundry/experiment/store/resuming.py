@@ -65,7 +65,8 @@ def plan_resumption(folder: ResultsFolder, experiment: Experiment) -> Resumption
     planned = {trial.id for trial in experiment.trials}
     by_name = {trial.name: trial for trial in experiment.trials}
     specs = manifest["experiment"], experiment.spec.model_dump(mode="json")
-    resumption, unasked = Resumption(accepted_code=manifest.get("accepted_code", {})), []
+    resumption = Resumption(accepted_code=manifest.get("accepted_code", {}))
+    unasked: list[str] = []
     for entry in worked:
         if entry["id"] in planned:
             continue

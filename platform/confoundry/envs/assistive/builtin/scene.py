@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 Colour = tuple[float, float, float, float]
-Vector = Sequence[float] | np.ndarray
+type Vector = Sequence[float] | np.ndarray
 BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE = (
     getattr(mujoco.mjtGeom, f"mjGEOM_{name}")
     for name in ("BOX", "CAPSULE", "CYLINDER", "ELLIPSOID", "SPHERE")
