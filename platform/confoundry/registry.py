@@ -17,13 +17,16 @@ class Registry:
     built_in: Mapping[str, str]
 
     def targets(self) -> dict[str, str]:
+        """The `module:name` behind each short name."""
         installed = entry_points(group=f"confoundry.{self.kind}s")
         return {**{point.name: point.value for point in installed}, **self.built_in}
 
     def target(self, name: str) -> str:
+        """The `module:name` behind `name`, or `name` itself if there is none."""
         return name if ":" in name else self.built_in.get(name) or self.targets().get(name, name)
 
     def load(self, name: str) -> Any:
+        """Import what `name` stands for; an unknown name gets a suggestion."""
         target = self.target(name)
         if ":" not in target:
             raise ConfoundryError(f"Unknown {self.kind} '{name}'. {suggest(name, self.targets())}")

@@ -65,6 +65,7 @@ def run_with_display(
     storage: str | None,
     dashboard: bool = False,
 ) -> Outcome:
+    """`run_experiment` with a progress display, and a summary at the end."""
     from confoundry.cli.progress import ProgressDisplay, print_summary
     from confoundry.experiment.run.runner import run_experiment
 
@@ -82,6 +83,7 @@ def run_with_display(
 
 
 def conclude(outcome: Outcome) -> None:
+    """Say where the results are, and exit with status 1 if a trial failed."""
     from confoundry.cli.progress import print_warnings
 
     print_warnings(errors, outcome)

@@ -53,6 +53,7 @@ def reporting_errors() -> Iterator[None]:
 
 
 def main() -> None:
+    """The entry point."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal cannot show must not stop a run.
         sys.stdout.reconfigure(errors="backslashreplace")

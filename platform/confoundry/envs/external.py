@@ -16,6 +16,7 @@ from confoundry.registry import Registry
 
 
 def is_gymnasium_id(name: str) -> bool:
+    """Whether `name` is registered with Gymnasium, or has the form NAME-vN."""
     return name in gym.registry or re.search(r"-v\d+$", name) is not None
 
 

@@ -1,6 +1,8 @@
 """Four rooms, from appendix B.3 of "On Covariate Shift of Latent Confounders in Imitation and
 Reinforcement Learning". The paper does not state its distributions; these are ours."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field
 
@@ -23,6 +25,8 @@ class Rooms(BatchedEnvironment):
     The observation is the position, then the context: the offsets to the goal, the mine and the
     four doors, and which neighbouring cells are walls or the mine.
     """
+
+    demonstration_options: ClassVar[frozenset[str]] = frozenset({"beta"})
 
     beta: float = Field(0.0, ge=0, le=1)
     """How far the expert's doors move from the centre to the outer wall. Nothing else shifts."""
