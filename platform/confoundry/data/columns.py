@@ -102,6 +102,7 @@ def _stands_for(given: str, key: str) -> bool:
     )
 
 
+@lru_cache(maxsize=2**15)
 def _fits(key: str, pattern: str) -> bool:
     # Only * is a wildcard: brackets are common in names such as `speed [m/s]`.
     return fnmatchcase(key, re.sub(r"([\[?])", r"[\1]", pattern))

@@ -2,7 +2,9 @@
 
 import inspect
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +20,8 @@ from confoundry.errors import ConfoundryError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_READING_THREADS = 4
 
 
 def load_demonstrations(
@@ -80,21 +84,31 @@ def _read_path(path: Path, columns: Columns, reader: str | None) -> Demonstratio
             return _from_parts(str(path), {"": read_imitation_folder(path)}, columns)
     is_lerobot = (path / "meta" / "info.json").is_file()
     files, notices = log_files(path / "data" if is_lerobot else path, reader)
-    root = Path(os.path.commonpath([file.parent for file in files]))
-    read_file = reader_for(files[0], reader)
-    options = {"columns": columns} if "columns" in inspect.signature(read_file).parameters else {}
-    parts = {}
-    for file in files:
-        check_has_data(file)
-        name = file.relative_to(root).as_posix()
-        short = str(Path(name.removesuffix(".gz")).with_suffix(""))
-        parts[name if short in parts else short] = read_file(file, **options)
+    parts = _read_files(files, reader_for(files[0], reader), columns)
     if is_lerobot:
         from confoundry.data.formats.lerobot import check_is_whole
 
         check_is_whole(path, sum(map(len, parts.values())))
     log = _from_parts(str(path), parts, columns)
     return replace(log, notices=(*notices, *log.notices)) if notices else log
+
+
+def _read_files(files: list[Path], reader: Callable[..., Any], columns: Columns) -> dict[str, Any]:
+    """What `reader` gives for each file, by the file's path below the folder that holds all."""
+    options = {"columns": columns} if "columns" in inspect.signature(reader).parameters else {}
+
+    def read_one(file: Path) -> Any:
+        check_has_data(file)
+        return reader(file, **options)
+
+    # Arrow parses without the interpreter's lock. A user's reader may not be safe in threads.
+    with ThreadPoolExecutor(min(_READING_THREADS, os.process_cpu_count() or 1)) as pool:
+        is_ours = reader.__module__.startswith(f"{__package__}.")
+        parts = list((pool.map if is_ours and files[1:] else map)(read_one, files))
+    depth = len(Path(os.path.commonpath(files)).parts) - (len(files) == 1)
+    names = ["/".join(file.parts[depth:]) for file in files]
+    stems = [re.sub(r"\.\w+$", "", name.removesuffix(".gz")) for name in names]
+    return dict(zip(stems if len(set(stems)) == len(stems) else names, parts, strict=True))
 
 
 def _is_minari(folder: Path) -> bool:

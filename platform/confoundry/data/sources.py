@@ -31,7 +31,7 @@ _PICKLES = ("pkl", "pickle", "pt", "pth")
 
 def suffix_of(path: Path) -> str:
     """`csv` for `log.CSV.gz`."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix[1:]
+    suffix = path.name.lower().removesuffix(".gz").partition(".")[2].rpartition(".")[2]
     return _SAME_AS.get(suffix, suffix)
 
 
@@ -71,7 +71,7 @@ def files_under(path: Path) -> list[Path]:
         found = {
             file
             for file in path.rglob("*")
-            if not any(part.startswith((".", "_")) for part in file.relative_to(path).parts)
+            if not any(part.startswith((".", "_")) for part in file.parts[len(path.parts) :])
             and file.is_file()
         }
     else:

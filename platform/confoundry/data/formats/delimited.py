@@ -1,7 +1,7 @@
 """CSV and its kin, as people and spreadsheets save them.
 
 `csv.Sniffer` finds the separator and Arrow parses the rows. We say only which line is the header
-and which are no steps: DuckDB's sniffer gets that wrong for 4 of the 27 spellings in our tests.
+and which are no steps: DuckDB's sniffer gets that wrong for four spellings in our tests.
 """
 
 import csv
@@ -51,25 +51,26 @@ def _find_header(head: list[str], columns: Columns) -> int:
     best, merit = 0, (0, 0)
     for marks in (f"[{_SEPARATORS}]", " +"):  # Spaces last: they make a header of any title.
         for number, line in enumerate(head):
-            cells = [
-                cell.strip('" ') for cell in re.split(marks, line, maxsplit=limits.MAX_COLUMNS)
-            ]
+            cells = re.split(marks, line, maxsplit=limits.MAX_COLUMNS)
+            cells = [cell.strip('" ') for cell in cells]
             words = [cell for cell in cells if cell and not _NUMBER.match(cell)]
             sentence = len(cells) == 1 and " " in cells[0]
             own = (0 if sentence else columns.count_wanted(words), sum(map(bool, cells)))
-            best, merit = (number, own) if own > merit else (best, merit)
+            if own > merit and (marks != " +" or own[0] > max(merit[0], 1) or merit[1] < 2):
+                best, merit = number, own
             if merit[0] > 2 and 2 * len(words) < len(cells):
                 break
-        if merit[1] > 1:
+        if min(merit) > 1:
             break
     return best
 
 
 def _sniff(lines: list[str]) -> str:
     """The separator of a header and the rows below it."""
-    sample = [re.sub('"[^"]*"|\'', "", line) for line in lines if line.strip()] or [""]
+    sample = [re.sub(r""""[^"]*"|'""", "x", line) for line in lines if line.strip()] or [""]
+    counts = {mark: sample[0].count(mark) for mark in _SEPARATORS}
     sniffer = csv.Sniffer()
-    sniffer.preferred = marks = [mark for mark in _SEPARATORS if mark in sample[0]]
+    sniffer.preferred = marks = [mark for mark in counts if 3 * counts[mark] > max(counts.values())]
     with suppress(csv.Error):
         if len(marks) > 1:
             return sniffer.sniff("\n".join(sample), "".join(marks)).delimiter

@@ -50,8 +50,8 @@ def _parse_line(place: str, line: str) -> dict[str, Any]:
         record = json.loads(line, object_pairs_hook=_without_repeated_keys)
     except (ValueError, RecursionError) as error:
         raise ConfoundryError(
-            f"{place} is cut short or is not JSON ({getattr(error, 'msg', error)}). "
-            "Write one whole object on each line."
+            f"{place} is cut short or is not JSON ({getattr(error, 'msg', error)}); it starts with "
+            f"{line[:20]!r}. Write one whole object on each line, and no comments."
         ) from error
     if not isinstance(record, dict):
         raise ConfoundryError(f"{place} is not a JSON object. Write one object on each line.")

@@ -90,7 +90,7 @@ class NumberReader:
             with suppress(pa.ArrowInvalid):
                 return text.cast(pa.float64())
         if (row := first_row(pc.invert(_spelt_with(text, mark)))) is not None:
-            advice = "Correct or remove that step."
+            advice = "Write it as a plain number, such as -1234.5, or remove that step."
             if _spelt_with(text[row : row + 1], _OTHER_MARK[mark])[0].as_py():
                 advice = f"Its other rows use '{mark}' as the decimal mark; use one throughout."
             elif pc.mean(looks_numeric(text)).as_py() < 0.5:
