@@ -12,6 +12,7 @@ _PUBLIC = {
     "load_demonstrations": "data.load",
     "save_demonstrations": "data.save",
     "Policy": "policy.policy",
+    "PolicySpec": "policy.storage",
     "load_policy": "policy.policy",
     "Environment": "envs.environment",
     "get_environment": "envs.catalog",

@@ -12,7 +12,13 @@ MINARI_FOLDER = FolderKind("a Minari dataset", ("data/metadata.json", "data/main
 
 
 def save_demonstrations(demos: Demonstrations, path: str | Path, overwrite: bool = False) -> None:
-    """Write .npz (lossless), .csv, .tsv or .parquet; a name with no suffix is a Minari dataset."""
+    """Write a log in the format that its name asks for.
+
+    Args:
+        demos: the log.
+        path: a .npz (lossless), .csv, .tsv or .parquet file; with no suffix, a Minari dataset.
+        overwrite: whether to replace what is there.
+    """
     path = Path(path).expanduser()
     write = _writer(path)
     with (

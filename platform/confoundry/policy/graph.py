@@ -24,13 +24,16 @@ SCALERS = {
     "output_high": np.inf,
 }
 
+_HALF = np.array(0.5, np.float32)
+
 
 class Trained(Protocol):
     """What a graph needs of `Networks`."""
 
     activation: Activation
 
-    def state_dict(self) -> Mapping[str, Any]: ...
+    def state_dict(self) -> Mapping[str, Any]:
+        """Its tensors by name."""
 
 
 def _library(array: Any) -> Any:
@@ -42,14 +45,15 @@ def history_features[Array: Any](windows: Array) -> Array:
     if windows.shape[1] == 1:
         return windows[:, 0]
     xp = _library(windows)
-    changes = xp.flip(windows[:, 1:] - windows[:, :-1], (1,))
-    return xp.concatenate([windows[:, -1:], changes], 1).reshape(windows.shape[0], -1)
+    steps = (windows[:, ::-1] if xp is np else windows.flip(1)).reshape(windows.shape[0], -1)
+    width = windows.shape[2]
+    return xp.concatenate([steps[:, :width], steps[:, :-width] - steps[:, width:]], 1)
 
 
 def _activate(xp: Any, activation: Activation, values: Any) -> Any:
     if activation == "tanh":
         return xp.tanh(values)
-    half = values * 0.5
+    half = values * xp.asarray(_HALF)
     # x sigmoid(x) by way of tanh, which cannot overflow.
     return half + (abs(half) if activation == "relu" else half * xp.tanh(half))
 
@@ -119,23 +123,27 @@ class PolicyGraph:
         for name, value in (SCALERS | scalers).items():
             size = networks.sizes[0 if name.startswith("input") else -1]
             setattr(self, name, np.broadcast_to(copied(value, np.float64), size).copy())
+        # NumPy is quicker where shapes agree, and one observation is a batch of one.
+        self._rows = [getattr(self, name)[None] for name in SCALERS]
 
     def __call__[Array: Any](self, windows: Array) -> Array:
         """(B, H, D) float64 -> (B, A) actions, or (B, labels) logits, as an array or a tensor."""
         xp, networks = _library(windows), self.networks
         own = xp.asarray
-        scaled = (history_features(windows) - own(self.input_mean)) / own(self.input_scale)
-        limit = own(self.input_limit)
+        mean, scale, limit, output_mean, output_scale, low, high = map(own, self._rows)
+        scaled = (history_features(windows) - mean) / scale
         hidden = inputs = _cast(xp.minimum(xp.maximum(scaled, -limit), limit), xp.float32)
-        for weight, bias in networks.layers[:-1]:
+        *inner, (last_weight, last_bias) = networks.layers
+        for weight, bias in inner:
             hidden = _activate(xp, networks.activation, hidden @ own(weight) + own(bias))
-        weight, bias = networks.layers[-1]
-        outputs = hidden @ own(weight) + own(bias)
+        outputs = hidden @ own(last_weight) + own(last_bias)
         if networks.shortcut is not None:
             outputs = outputs + inputs @ own(networks.shortcut)
-        mean = _cast(outputs.sum(0), xp.float64) / len(weight)
-        actions = mean * own(self.output_scale) + own(self.output_mean)
-        return xp.minimum(xp.maximum(actions, own(self.output_low)), own(self.output_high))
+        members = len(last_weight)
+        average = outputs[0] if members == 1 else outputs.sum(0) / members
+        return xp.minimum(
+            xp.maximum(_cast(average, xp.float64) * output_scale + output_mean, low), high
+        )
 
 
 def _cast(values: Any, dtype: Any) -> Any:

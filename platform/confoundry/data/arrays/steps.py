@@ -37,6 +37,7 @@ class Steps:
         self.notices: list[str] = []
         self.used: set[str] = set()
         self.outside: Tree = {}
+        self._vectors: dict[str, list[np.ndarray]] = {}
         self.episode, self.stacked = columns.episode, False
         self.recordings = self._recordings(trees)
         self._choose_subset()
@@ -156,7 +157,9 @@ class Steps:
 
     def vectors(self, path: str) -> list[np.ndarray]:
         """An array of one column, from each recording."""
-        return [_decoded(values).reshape(-1) for values in load(self._leaves(path))]
+        if path not in self._vectors:
+            self._vectors[path] = [_decoded(part).reshape(-1) for part in load(self._leaves(path))]
+        return list(self._vectors[path])
 
     def per_step(self, path: str) -> np.ndarray:
         """(N,) values. A single flag for a whole episode stands on its last step."""

@@ -9,6 +9,7 @@ import io
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -17,12 +18,15 @@ import pyarrow.csv
 
 from confoundry.data import limits
 from confoundry.data.columns import Columns
+from confoundry.data.damage import decoding
 from confoundry.data.formats.text import read_text
 from confoundry.data.tables.table import FORMULA_START, MISSING, Table, shown
 from confoundry.errors import ConfoundryError
 
 _SEPARATORS = "\t;|,"
 _BLOCK_BYTES = 8 * limits.MAX_TABLE_LINE
+_SNIFFED_LINES = 10
+_TAIL = 1000  # Characters in which to look for empty lines at the end.
 _MOST_UNIT_ROWS = 3
 _UNIT = re.compile(r"1/\D|(?![-+\u2212(]?[.,]?\d)")
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d")
@@ -31,9 +35,10 @@ _NUMBER = re.compile(r"\s*[-+]?[.,]?\d")
 def read_delimited(path: Path, columns: Columns) -> Table:
     """A text table, whose header is the line that names most of `columns`."""
     text = read_text(path, limits.MAX_TABLE_LINE)
-    head = text[: 2 * limits.MAX_TABLE_LINE].split("\n", limits.MAX_TITLE_LINES + 1)
+    lines = islice(re.finditer(r"(?m)^.*", text), limits.MAX_TITLE_LINES + _SNIFFED_LINES)
+    head = [line[0] for line in lines]
     top = _find_header(head[: limits.MAX_TITLE_LINES + 1], columns)
-    separator = _sniff(head[top : top + 10])
+    separator = _sniff(head[top : top + _SNIFFED_LINES])
     text, first_line = text[sum(map(len, head[:top])) + top :], top + 1
     if header := _missing_header(str(path), head[top : top + 2], separator, columns, first_line):
         text, first_line = f"{header}\n{text}", top
@@ -90,7 +95,9 @@ def _missing_header(
         return None
     if first == list(map(str, range(len(first)))):
         return None  # As pandas names columns.
-    width = len(next(csv.reader([lines[0].strip()], delimiter=separator, skipinitialspace=True)))
+    with decoding(source, csv.Error):
+        (cells,) = csv.reader([lines[0].strip()], delimiter=separator, skipinitialspace=True)
+    width = len(cells)
     names = [f"column_{number}" for number in range(1, width + 1)]
     if not columns.has_observations(names):
         raise ConfoundryError(
@@ -106,30 +113,41 @@ def _parse(source: str, text: str, first_line: int, separator: str) -> Table:
     if separator == " " or ('"' in text and ' "' in text):
         # Arrow would keep the spaces that start a cell, and then miss its quotation marks.
         text = re.sub(rf'(?m)(?:^|(?<=[{separator}]))(?: *("[^"]*")| +)', r"\1", text)
-    header = re.match(r'(?:"[^"]*"|.)*+', text)[0]  # type: ignore[index]
+    header = re.match(rf'(?:(?<![^{separator}"])"[^"]*"|.)*+', text)[0]  # type: ignore[index]
     limits.check_size(source, 0, header.count(separator) + 1)
     names = _names(source, header, separator)
-    body = _only_steps(text[len(header) :] + "\n", header, len(names), separator).rstrip("\n")
     first_line += header.count("\n")
-    try:
-        cells = pyarrow.csv.read_csv(
-            pa.BufferReader(f"{body}\n".encode()),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in body),
-            pyarrow.csv.ConvertOptions(check_utf8=False, default_column_type=pa.string()),
-        )
-    except pa.ArrowInvalid as error:
-        _row_lines(source, body, first_line, separator, names)
-        raise ConfoundryError(f"{source} is not a table ({error}). Export it again.") from error
+    body, cells = text[len(header) :], None
+    with suppress(pa.ArrowInvalid):
+        cells = _cells(body, names, separator)
+    # A row of the right width may still be empty, a comment or the header again.
+    doubtful = rf"^[\s\x{{a0}}\x{{feff}}\x1a]*($|#|```|{re.escape(names[0])}\s*$)"
+    if cells is None or pc.any(pc.match_substring_regex(cells[0], doubtful)).as_py():
+        body = _only_steps(f"{body}\n", header, len(names), separator)
+        try:
+            cells = _cells(body, names, separator)
+        except pa.ArrowInvalid as error:
+            _row_lines(source, body, first_line, separator, names)
+            raise ConfoundryError(f"{source} is not a table ({error}). Export it again.") from error
     limits.check_size(source, *cells.shape)
-    lines: Sequence[int] = range(first_line + 1, first_line + 1 + body.count("\n"))
-    if len(lines) != len(cells):
+    lines: Sequence[int] = range(first_line + 1, first_line + 1 + len(cells))
+    if len(cells) != body.count("\n", 0, -_TAIL) + body[-_TAIL:].rstrip("\n").count("\n"):
         lines = _row_lines(source, body, first_line, separator, names)
     return Table(source, names, cells.columns, lambda n: f"{source}, line {lines[n]}", separator)
 
 
+def _cells(body: str, names: list[str], separator: str) -> pa.Table:
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(body.encode()),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in body),
+        pyarrow.csv.ConvertOptions(check_utf8=False, default_column_type=pa.string()),
+    )
+
+
 def _names(source: str, header: str, separator: str) -> list[str]:
-    cells = next(csv.reader([header.removeprefix("# ")], delimiter=separator), [])  # NumPy's "# ".
+    with decoding(source, csv.Error):  # NumPy starts its header with "# ".
+        cells = next(csv.reader([header.removeprefix("# ")], delimiter=separator), [])
     names = [re.sub(f"^'(?={FORMULA_START})", "", cell.strip("\ufeff").strip()) for cell in cells]
     while names and not names[-1]:
         names.pop()
@@ -145,9 +163,8 @@ def _only_steps(body: str, header: str, width: int, separator: str) -> str:
     empty = rf'(?:[{separator} \t\x1a\xa0]|"")*+'
     comment = rf"(?:#|```)(?:{cell}{empty}|(?!{row}{empty}\n).*)"
     body = re.sub(rf"\n(?:{empty}|{comment}|\ufeff?{re.escape(header)})(?=\n)", "\n", body)
-    if re.search(rf"\n(?<=[{separator} ]\n)", body):
-        body = re.sub(rf"(\n{row})[{separator}]{empty}(?=\n)", r"\1", body)
-    return body
+    body = re.sub(rf"(\n{row})[{separator}]{empty}(?=\n)", r"\1", body)
+    return body.rstrip("\n") + "\n"
 
 
 def _row_lines(source: str, body: str, first: int, separator: str, names: list[str]) -> list[int]:
