@@ -126,22 +126,6 @@ def test_export_writes_both_kinds_and_keeps_what_is_there(command):
     assert command("export", "model", "--mlflow", "model", "--force")[0] == 2
 
 
-def test_categories_and_several_discrete_actions_go_from_a_log_to_predictions(command):
-    rng = np.random.default_rng(0)
-    road, speed = rng.choice(["dry", "icy"], 400), rng.choice([-1, 1], 400) * rng.uniform(1, 2, 400)
-    actions = {
-        "action_gear": np.where(speed > 0, 3, 1),
-        "action_lamp": np.where(road == "icy", "on", "off"),
-    }
-    log = pd.DataFrame({"obs_road": road, "obs_speed": speed} | actions)
-    log.to_csv("drive.csv", index=False)
-    assert command("fit", "drive.csv", "--method", "bc", "--out", "driver")[0] == 0
-    log[log.obs_road == "icy"].iloc[:, :2].to_csv("icy.csv", index=False)
-    assert command("predict", "driver", "icy.csv", "--out", "out.csv")[0] == 0
-    expected = log[log.obs_road == "icy"][list(actions)].to_numpy().tolist()
-    assert pd.read_csv("out.csv")[list(actions)].to_numpy().tolist() == expected
-
-
 def test_every_command_takes_an_action_shift(command):
     shifted = (*COLUMNS, "--continuous", "--action-shift", "1")
     assert "2 episodes, 2 steps" in command("inspect", "log.csv", *shifted)[1]

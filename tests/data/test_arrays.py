@@ -73,7 +73,7 @@ LAYOUTS = {
     "ids side by side": {k: v[SIDE_BY_SIDE] for k, v in (FLAT | {"episode": EPISODE}).items()},
     "an array for each column": {f"obs_{n}": OBS[:, n] for n in range(3)}
     | {f"action_{n}": ACTIONS[:, n] for n in range(2)}
-    | {"done": LAST, "obs_mean": np.zeros(3)},
+    | {"done": LAST, "obs_mean": np.zeros(3), "action_prob": np.ones(40)},
     "big-endian": {"obs": OBS.astype(">f8"), "actions": ACTIONS, "done": LAST.astype(">i4")},
     "records": {
         "log": np.rec.fromarrays(
@@ -212,6 +212,20 @@ def test_a_small_matrix_for_each_step_is_neither_an_image_nor_episodes():
     states = np.arange(40 * 12.0).reshape(40, 3, 4)
     demos = load_demonstrations({"obs": states, "actions": ACTIONS})
     np.testing.assert_array_equal(demos.observations, states.reshape(40, 12))
+
+
+def test_time_along_the_last_axis_is_not_read_as_a_few_wide_steps():
+    with pytest.raises(ConfoundryError, match="Transpose them"):
+        load_demonstrations({"obs": OBS.T, "actions": ACTIONS.T})
+    rows = {"obs": OBS[:, :2].T, "actions": ACTIONS.T}
+    demos = load_demonstrations(rows, episode="axis0")
+    np.testing.assert_array_equal(demos.actions[:, 0], ACTIONS.T.ravel())
+    assert demos.lengths.tolist() == [40, 40]
+
+
+def test_d3rlpy_may_save_a_single_episode():
+    arrays = {"observations_0": OBS, "actions_0": ACTIONS, "terminated_0": True, "version": "2.1"}
+    assert load_demonstrations(arrays).terminated.tolist() == [True]
 
 
 def test_nan_in_arrays_is_a_gap():

@@ -42,6 +42,7 @@ def test_rows_that_are_late_or_sorted_by_something_else_are_no_new_session(log, 
 
 def test_wildcards_leave_out_bookkeeping_unless_it_is_named(log, read_text):
     extras = ["obs_next_0", "obs_2_next", "actionLogProb", "action_mask_1", "action_is_pad"]
+    extras.append("action_value")
     log = log.assign(**dict.fromkeys(extras, 0.5))
     notices = assert_is(read_text(log), log)
     assert all(name in notices for name in extras)
@@ -215,6 +216,8 @@ def test_images_in_a_table_are_skipped_and_never_read(log, tmp_path, monkeypatch
     for data in (tmp_path / "log.parquet", log.assign(obs_side=list(np.zeros((60, 8, 8, 3))))):
         assert "Images are skipped: obs_side" in assert_is(load_demonstrations(data), log)
     assert loaded[0].column_names == list(log.columns)
+    with pytest.raises(ConfoundryError, match=r"no observations that can be read\. Images are"):
+        load_demonstrations(tmp_path / "log.parquet", obs="obs_top")
 
 
 @pytest.mark.parametrize("name", ["log.csv", "log.parquet", "log.hdf5", "log.npz", "log.jsonl"])

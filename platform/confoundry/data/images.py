@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from confoundry.data.columns import listing
 
 IMAGE_NAME = re.compile(r"(?i)image|img|rgb|depth|pixel|video")
+SKIPPED = "Images are skipped"
 LEAST_PIXELS, LEAST_NAMED_PIXELS = 1024, 64
 
 
@@ -21,4 +22,4 @@ def is_image(name: str, shape: Sequence[int], is_bytes: bool = False) -> bool:
 
 def skipped_images(names: Sequence[str]) -> list[str]:
     """The notice for images that are left out, if there are any."""
-    return [f"Images are skipped: {listing(names)}."] * bool(names)
+    return [f"{SKIPPED}: {listing(names)}."] * bool(names)

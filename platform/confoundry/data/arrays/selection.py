@@ -9,6 +9,7 @@ from confoundry.data.arrays.recordings import Recording, split
 from confoundry.data.arrays.tree import USUAL_NAMES, Tree, outline
 from confoundry.data.columns import EPISODE_NAMES, Columns, Header, name_key, natural_key
 from confoundry.data.limits import MAX_COLUMNS
+from confoundry.data.tables.roles import bookkeeping
 from confoundry.errors import ConfoundryError
 
 type Chosen = dict[str, tuple[str, int]]
@@ -70,6 +71,9 @@ class Catalog:
                 paths = [path for path in paths if self.role_of(path) == role]
             elif "*" in name or len(paths) > 1:
                 paths = self._plausible(paths, role, used)
+            if "*" in name:
+                extras = bookkeeping(paths, role, name)
+                paths = [path for path in paths if path not in extras] or paths
             if paths:
                 chosen |= self._of_arrays(paths, role, columns)
             else:

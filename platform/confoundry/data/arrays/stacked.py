@@ -7,9 +7,11 @@ import numpy as np
 from confoundry.data.arrays.recordings import Recording
 from confoundry.data.arrays.tree import Leaf, load_one
 from confoundry.data.limits import check_size
+from confoundry.errors import ConfoundryError
 
 AXES = ("axis0", "axis1")
 _LEAST_AXIS_STEPS = 10
+_EXTRA_OBSERVATIONS = ((0, 0), (0, 1), (1, 0))
 
 
 def along_axis(
@@ -31,7 +33,13 @@ def along_axis(
         marks["lengths" if len(leaf.shape) == 1 else "valid"] = leaf
     extra = tuple(np.subtract(states.shape[:2], actions.shape[:2]).tolist())
     if episode not in AXES and not _has_two_axes(actions, states, extra, marks):
+        _check_time_is_first(source, actions, states)
         return None
+    if extra not in _EXTRA_OBSERVATIONS:
+        raise ConfoundryError(
+            f"{source} has observations of shape {states.shape} and actions of {actions.shape}, "
+            "which do not stack the same episodes. Leave out --episode."
+        )
     check_size(source, states.rows * states.width, 1)
     seen, done = load_one(states).astype(float), load_one(actions).astype(float)
     seen, done = (values.reshape(*values.shape[:2], -1) for values in (seen, done))
@@ -70,15 +78,29 @@ def along_axis(
     )
 
 
+def _check_time_is_first(source: str, actions: Leaf, states: Leaf) -> None:
+    """MATLAB saves a column for each step. Read by rows, that is a few steps of many values."""
+    is_wide = actions.width >= max(_LEAST_AXIS_STEPS, 2 * max(actions.rows, states.rows))
+    if is_wide and states.shape[-1] - actions.shape[-1] in (0, 1):
+        raise ConfoundryError(
+            f"{source} has observations of shape {states.shape} and actions of {actions.shape}, "
+            "so time seems to run along the last axis. Transpose them. Or pass --episode axis0 if "
+            "each row is an episode, or --episode '' if each is one step."
+        )
+
+
 def _has_two_axes(
     actions: Leaf, states: Leaf, extra: tuple[int, ...], marks: dict[str, Leaf]
 ) -> bool:
     """Whether the arrays are stacked episodes, and not a matrix of observations for each step."""
-    if extra not in ((0, 0), (0, 1), (1, 0)):
+    if extra not in _EXTRA_OBSERVATIONS:
         return False
     per_step = [leaf for role, leaf in marks.items() if role != "lengths"]
     if actions.shape[1] > 1 and any(leaf.shape == actions.shape[:2] for leaf in per_step):
-        return len(states.shape) > 2 or len(actions.shape) > 2
+        return (
+            max(map(len, (states.shape, actions.shape))) > 2
+            or actions.shape[1] >= _LEAST_AXIS_STEPS
+        )
     if len(states.shape) < 3:
         return False
     if "lengths" in marks and marks["lengths"].shape == actions.shape[:1]:

@@ -164,10 +164,11 @@ class Steps:
     def per_step(self, path: str) -> np.ndarray:
         """(N,) values. A single flag for a whole episode stands on its last step."""
         parts = self.vectors(path)
+        is_single = len(parts) > 1 or not self.recordings[0].arrays[path].shape
         for index, (values, count) in enumerate(zip(parts, self.counts, strict=True)):
             if len(values) == count + 1:
                 parts[index] = values[:-1]
-            elif len(values) == 1 and values.dtype.kind in "biuf" and len(parts) > 1:
+            elif len(values) == 1 and values.dtype.kind in "biuf" and is_single:
                 parts[index] = np.append(np.zeros(count - 1), values)
             elif len(values) != count:
                 raise ConfoundryError(

@@ -12,7 +12,7 @@ from confoundry.data.arrays.tree import tree_of
 from confoundry.data.columns import Columns, listing
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.formats import imitation, lerobot, rllib
-from confoundry.data.images import is_image, skipped_images
+from confoundry.data.images import SKIPPED, is_image, skipped_images
 from confoundry.data.limits import check_size
 from confoundry.data.tables.joining import join_tables
 from confoundry.data.tables.log import from_table
@@ -43,6 +43,12 @@ def from_records(source: str, parts: Mapping[str, Any], columns: Columns) -> Dem
         filled[name] = _flat(replace(table, names=names))
     steps = {name: t for name, t in filled.items() if columns.has_observations(t.names)} or filled
     whole = join_tables(source, list(steps.values()))
+    images = [notice for notice in whole.notices if notice.startswith(SKIPPED)]
+    if images and not columns.has_observations(whole.names):
+        raise ConfoundryError(
+            f"{source} has no observations that can be read. {images[0]} Log a few features of "
+            f"each, or name other columns with --obs: {listing(whole.names)}."
+        )
     if len(steps) > 1:
         files = np.repeat(np.arange(len(steps)), list(map(len, steps.values())))
         whole.parts = files, np.array(list(steps))

@@ -21,6 +21,10 @@ _ACTION_EXTRA = re.compile(
     rf"(^|_)({_ANY_EXTRA}|mask|masks|valid|next|prev|previous|last|propensity|entropy|logits?|"
     r"(log_?)?(probs?|probability|probabilities)|log_?p|dist_inputs)(_|$)"
 )
+# These may be actions themselves, unless a plain `action` or `action_0` stands beside them.
+_ABOUT_AN_ACTION = re.compile(
+    r"_(values?|q|advantage|confidence|score|weight|mean|std|noise)(_\d+)?$"
+)
 _OBSERVATION_EXTRA = re.compile(rf"(^|_)({_ANY_EXTRA})(_|$)")
 _FUTURE = ("next", "new", "prime", "tp1")
 
@@ -57,7 +61,7 @@ def assign_roles(table: Table, columns: Columns) -> Roles:
         seen[name] = _observed(table, header.take([name], "--obs"), columns)
     for name in [name for name in action if name not in taken]:
         matches = header.take([name], "--action")
-        extras = [match for match in matches if _is_extra(_ACTION_EXTRA, match, name)]
+        extras = bookkeeping(list(matches), "action", name)
         taken[name] = _without(table, matches, extras, "bookkeeping", "--action")
     if "*" in obs:
         seen["*"] = _observed(table, header.take(["*"], "--obs"), columns)
@@ -83,21 +87,30 @@ def _words(name: str) -> str:
     return name_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[./]", "_", name))
 
 
-def _is_extra(extra: re.Pattern[str], name: str, pattern: str = "") -> bool:
-    return bool(extra.search(_words(name))) and not extra.search(_words(pattern.replace("*", "")))
+def bookkeeping(names: list[str], role: str, pattern: str = "") -> list[str]:
+    """Those of a wildcard's matches for `obs` or `action` that only describe the others."""
+    keys = {name: _words(name) for name in names}
+    if role == "obs":
+        known = set(keys.values())
+        return [n for n, k in keys.items() if _OBSERVATION_EXTRA.search(k) or _is_future(k, known)]
+    if _ACTION_EXTRA.search(_words(pattern.replace("*", ""))):
+        return []
+    plain = any(re.fullmatch(r"actions?(_\d+)?", key) for key in keys.values())
+    return [
+        name
+        for name, key in keys.items()
+        if _ACTION_EXTRA.search(key) or (plain and _ABOUT_AN_ACTION.search(key))
+    ]
+
+
+def _is_future(key: str, others: set[str]) -> bool:
+    """`obs_next` is, and so is `next_speed` beside `speed`. `obs_next_waypoint` is not."""
+    rest = "_".join(word for word in key.split("_") if word not in _FUTURE)
+    return rest != key and bool(rest in others or re.fullmatch(r"obs(ervations?)?(_\d+)?", rest))
 
 
 def _observed(table: Table, matches: dict[str, int], columns: Columns) -> dict[str, int]:
-    keys = set(map(_words, matches))
-
-    def is_future(name: str) -> bool:
-        """`obs_next` and `next_speed` beside `speed` are, and `obs_next_waypoint` is not."""
-        words = _words(name).split("_")
-        rest = "_".join(word for word in words if word not in _FUTURE)
-        plain = rest in keys or re.fullmatch(r"obs(ervations?)?(_\d+)?", rest)
-        return any(word in _FUTURE for word in words) and bool(plain)
-
-    extras = [name for name in matches if is_future(name) or _is_extra(_OBSERVATION_EXTRA, name)]
+    extras = bookkeeping(list(matches), "obs")
     matches = _without(table, matches, extras, "bookkeeping or the next step's values", "--obs")
     prose = [
         name
