@@ -78,6 +78,14 @@ def test_a_rounded_clock_has_gaps_only_at_pauses(period, jitter):
         assert demos.observations[:, 0].tolist() == rows.tolist()
 
 
+def test_events_on_a_coarse_clock_have_no_gaps():
+    times = np.sort(np.random.default_rng(0).integers(0, 200, 300))
+    demos = load_demonstrations(
+        pd.DataFrame({"timestamp": times, "obs": range(300), "action": 0.5})
+    )
+    assert demos.lengths.tolist() == [300]
+
+
 def test_samples_that_are_lost_at_random_are_gaps():
     kept = np.flatnonzero(np.random.default_rng(0).random(2000) > 0.1)
     demos = load_demonstrations(pd.DataFrame({"time": kept, "obs": kept, "action": 0.5}))

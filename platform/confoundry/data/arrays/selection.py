@@ -15,8 +15,12 @@ from confoundry.errors import ConfoundryError
 type Chosen = dict[str, tuple[str, int]]
 """For each column's name, its array's path and its position in a row."""
 
-_LIKE_ACTIONS = re.compile(r"(?i)act|ctrl|control|cmd|command|torque|input|setpoint|\bu\b|steer")
-_LIKE_EPISODES = re.compile(r"(?i)\bep|episode|traj|run|trial|batch|len|done|reset|start|segment")
+_LIKE_ACTIONS = re.compile(
+    r"(?i)\bact|ctrl|control|cmd|command|torque|input|setpoint|\bu\b|steer|throttle|pwm|output"
+)
+_LIKE_EPISODES = re.compile(
+    r"(?i)\bep|episode|traj|\brun|trial|batch|\blen|done|reset|start|segment|session|trip|flight"
+)
 _LIKE_BOOKKEEPING = re.compile(r"(?i)time|\bt\b|step|stamp|next|rew|term|trunc|\bid\b|index|info")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 _OWN_PERIOD_INTERVALS = 8
 # With no regular clock, as when a row is logged at each event, only a long silence is a gap.
 _UNEVEN_GAP_PERIODS = 20
+_MOST_GAPS_AMONG_TIES = 0.05
 _LEAST_SKIPS, _SKIPS_A_WINDOW = 6, 8
 
 
@@ -26,6 +27,8 @@ def find_gaps(
     if is_time and _is_rounded(ticks):
         return ticks > max(np.median(ticks), 1) + 1.5, False
     gaps[advancing], uneven = _missed_steps(intervals[advancing], episodes[advancing])
+    if not advancing.all() and gaps[advancing].mean() > _MOST_GAPS_AMONG_TIES:
+        return ticks > _UNEVEN_GAP_PERIODS, True  # Events at random times, on a coarse clock.
     return gaps, uneven
 
 
