@@ -4,7 +4,7 @@ name: lane
 env: {name: lane, beta: 1}
 demos: {episodes: 100}
 methods:
-  # A sweep's trials share the compiled kernels, which one alone would not repay.
+  # `auto` would not compile so short a run. This way it also shows that compiling works here.
   - &ppo {name: ppo, steps: 250_000, compile: true}
   - bc
   - {<<: *ppo, name: ppo-demos}

@@ -65,6 +65,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "critic_steps": 600,
         "shaping": True,
         "probe_episodes": 0,
+        "search_budget": 10_000,
     },
 }
 FROM_A_POLICY: dict[str, dict[str, Any]] = {
@@ -261,7 +262,7 @@ class BonusSettings(CriticSettings):
     """The weight of the KL term that holds the trajectory weights near the recorded ones."""
     search_step: PositiveFloat = 0.5
     """The step size of `mirror`, which takes one step an iteration."""
-    search_budget: PositiveInt = 10_000
-    """Evaluations in one search by `nevergrad` or `random`."""
+    search_budget: PositiveInt = 2000
+    """Evaluations in one search by `nevergrad` or `random`. `nevergrad` goes on from the last."""
     search_every: PositiveInt = 10
     """Iterations from one such search to the next."""

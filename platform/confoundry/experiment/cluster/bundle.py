@@ -125,9 +125,6 @@ class _Inputs:
         if getattr(environment := options["environment"], "backend", None) == "assistive-gym":
             copy = self.place(find_copy(environment.path, environment.task))
             options["environment"] = environment.model_copy(update={"path": copy})
-        if paths := {key: self.place(path) for key, path in trial.method.files().items()}:
-            moved = paths.keys() & type(trial.method).model_fields
-            options["method"] = trial.method.model_copy(update={key: paths[key] for key in moved})
         plain = {name: getattr(trial, name) for name in ("label", "seed", "swept", "settings")}
         return plain | {name: _packed(value) for name, value in options.items()}
 
