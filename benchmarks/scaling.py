@@ -23,8 +23,8 @@ from confoundry.online.methods import PpoCts
 from confoundry.online.transitions import RewardCallback, Transitions
 
 BATCH_SIZE = 19_200
-# As in experiments/feeding.yaml.
-LAPTOP = {"gamma": 0.95, "learning_rate": 1e-3, "minibatch_size": 256, "log_std": -1.0}
+# Without these, some iterations would hold a validation and others not.
+EVEN_ITERATIONS = {"validation_share": 0.0, "probe_episodes": 0}
 
 
 class Stopwatch(RewardCallback):
@@ -82,8 +82,8 @@ def main(
     print("| Runners | Batch | Distinct streams | Serial | All runners | Slowest runner ", end="")
     print("| Serial share | Projected iteration | Projected speed-up |\n" + "|---" * 9 + "|")
     for count in runners:
-        method = {"name": "scaling:Timed", "preset": preset, **(LAPTOP if preset == "auto" else {})}
-        method |= {"batch_size": BATCH_SIZE, "steps": iterations * BATCH_SIZE, "bonus_weight": 0.3}
+        method = {"name": "scaling:Timed", "preset": preset, **EVEN_ITERATIONS}
+        method |= {"batch_size": BATCH_SIZE, "steps": iterations * BATCH_SIZE}
         method |= {"env_runners": count, "cpus_per_runner": 1 / count, "checkpoint_seconds": 1e6}
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "scaling.yaml")

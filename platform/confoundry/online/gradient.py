@@ -12,15 +12,19 @@ logger = logging.getLogger(__name__)
 
 TensorFunction = Callable[..., Tensor]
 
+CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 UPDATES_THAT_REPAY_COMPILING = 10_000
 """Compiling takes 20 s on a new machine and 4 s from the cache, and saves 0.5 ms an update."""
 
 
 def keep_kernels_between_runs() -> None:
-    """Torch's own cache is in the temporary folder. Call this before any optimizer is built."""
+    """Torch's own cache is in the temporary folder, and is lost at a reboot."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    if os.access(cache if cache.exists() else cache.parent, os.W_OK):
-        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache / "confoundry" / "kernels"))
+    # Torch writes its default into the variable as soon as any optimizer is built.
+    chosen = Path(os.environ.get(CACHE_VARIABLE, "torchinductor_"))
+    writable = os.access(cache if cache.exists() else cache.parent, os.W_OK)
+    if writable and chosen.name.startswith("torchinductor_"):
+        os.environ[CACHE_VARIABLE] = str(cache / "confoundry" / "kernels")
 
 
 def gradient_of(loss: TensorFunction, max_norm: float | None) -> TensorFunction:

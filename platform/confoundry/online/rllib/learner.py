@@ -171,9 +171,11 @@ class FastLearner(PPOTorchLearner):
         return settings.device == "cpu" and updates >= UPDATES_THAT_REPAY_COMPILING
 
     def _cloning_terms(self, seed: int, share_done: float) -> Iterator[tuple[Tensor, ...]]:
-        if self.examples is None or not self.settings.cloning_weight:
+        size = self.settings.cloning_weight * max(0.0, 1 - share_done / self.settings.anneal)
+        # A compiled gradient has one signature, so there the term stays, with a weight of 0.
+        kept = size or (self.settings.cloning_weight and self._wants_compiling())
+        if self.examples is None or not kept:
             return repeat(())
-        left = max(0.0, 1 - share_done / self.settings.anneal)
-        weight = self._tensor(self.settings.cloning_weight * left)
+        weight = self._tensor(size)
         minibatches = self.examples.minibatches(CLONING_ROWS, seed)
         return ((weight, *map(self._tensor, minibatch)) for minibatch in minibatches)
