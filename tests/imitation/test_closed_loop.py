@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from confoundry.imitation.closed_loop import cloning_loss, input_scales, reach
+from confoundry.imitation.closed_loop import Corrections, cloning_loss, input_scales, reach
 
 TIME = np.tile(np.arange(100), 40)
 
@@ -39,6 +39,18 @@ def test_the_reach_of_an_integrator_is_the_spread_of_four_actions():
 def test_a_short_log_and_a_constant_column_keep_plain_scales():
     observations = np.array([[1.0, 7], [3, 7]])
     assert input_scales(observations, np.ones((2, 1)), np.arange(2)).tolist() == [1, 1]
+
+
+def test_a_correction_undoes_a_quarter_of_what_led_the_state_astray():
+    rng = np.random.default_rng(0)
+    actions = rng.normal(size=(40, 100))
+    positions = 0.05 * (np.cumsum(actions, axis=1) - actions)
+    inputs = np.column_stack([positions.ravel(), rng.normal(size=4000)])
+    corrections = Corrections(inputs, actions.reshape(-1, 1), TIME)
+    moved, labels = corrections(torch.zeros(500, 2), torch.zeros(500, 1))
+    assert moved[:, 0].std() > 0.05
+    torch.testing.assert_close(labels[:, 0], -moved[:, 0] / 0.05 / 4, rtol=0.01, atol=1e-4)
+    assert not moved[:, 1].any()
 
 
 def test_the_loss_by_hand():

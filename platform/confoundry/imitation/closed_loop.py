@@ -3,7 +3,11 @@
 An expert holds some inputs almost still, such as the tilt of a full spoon. Divided by their own
 deviation, they look informative in the log, and are far out of range after the clone's first
 errors. So each input is scaled by how far the actions could move it, and is jittered in training.
+`Corrections` teach the clone to steer back to where the expert was.
 """
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,6 +17,9 @@ JITTER = 0.05
 """The deviation of the noise on scaled inputs."""
 HUBER_WIDTH = 0.1
 """Errors beyond this many action deviations count linearly."""
+LARGEST_STRAY, LARGEST_DISPLACEMENT = 3.0, 0.25
+"""Of `Corrections`, in deviations of the actions and of a typical input."""
+CORRECTION_GAIN = 0.25
 HORIZON = 4
 USUAL_REACH = 2.0
 MAX_ROWS, MAX_TERMS, ROWS_PER_TERM = 20_000, 600, 5
@@ -38,38 +45,112 @@ def input_scales(observations: np.ndarray, actions: np.ndarray, time: np.ndarray
     return deviations * np.maximum(1, reaches / usual) ** 2
 
 
-def reach(observations: np.ndarray, actions: np.ndarray, time: np.ndarray) -> np.ndarray:
-    """(D,) how many of its deviations each input would move if actions ignored the state.
+@dataclass(frozen=True)
+class _Dynamics:
+    """The regression (s[t + 4] - s[t]) = c(s) + B(s) a, where c and B are linear.
 
-    It fits s[t + 4] - s[t] = c(s) + B(s) a, where s is s[t + 2], a the mean of the four actions,
-    and c and B are linear, and gives the root mean square of B(s) a over independent s and a.
-    Each half of the log gets a fit, and only what the two agree on counts. A short log gives 0.
+    s is s[t + 2], and a the mean of the four actions.
+
+    Attributes:
+        basis: (N, K) a constant, and s along `directions` (D, K - 1), its principal ones.
+        pushes: (N, A) a.
+        changes: (N, D).
+    """
+
+    directions: np.ndarray
+    basis: np.ndarray
+    pushes: np.ndarray
+    changes: np.ndarray
+
+    @classmethod
+    def of(cls, states: np.ndarray, actions: np.ndarray, time: np.ndarray) -> Self | None:
+        """From centred states and actions of about unit size; None if there are too few."""
+        starts = np.flatnonzero(time[HORIZON:] >= HORIZON)
+        starts = starts[:: 1 + len(starts) // MAX_ROWS]
+        terms = min(MAX_TERMS, len(starts) // (2 * ROWS_PER_TERM)) // (1 + actions.shape[1])
+        if terms < 2:
+            return None
+        middles, totals = states[starts + HORIZON // 2], np.cumsum(actions, axis=0) - actions
+        directions = np.linalg.eigh(middles.T @ middles).eigenvectors[:, 1 - terms :]
+        return cls(
+            directions,
+            np.column_stack([np.ones(len(starts)), middles @ directions]),
+            (totals[starts + HORIZON] - totals[starts]) / HORIZON,
+            states[starts + HORIZON] - states[starts],
+        )
+
+    def terms(self, pushes: np.ndarray) -> np.ndarray:
+        """(N, A K) what B's coefficients multiply."""
+        return (pushes[:, :, None] * self.basis[:, None]).reshape(len(pushes), -1)
+
+    def fit(self, ridge: float, rows: slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """B's (A K, D) coefficients, and each input's unexplained variance."""
+        design = np.hstack([self.basis, self.terms(self.pushes)])[rows]
+        gram = design.T @ design + ridge * len(design) * np.eye(design.shape[1])
+        found = np.linalg.solve(gram, design.T @ self.changes[rows])
+        return found[self.basis.shape[1] :], (self.changes[rows] - design @ found).var(axis=0)
+
+
+def reach(observations: np.ndarray, actions: np.ndarray, time: np.ndarray) -> np.ndarray:
+    """(D,) how many of its deviations each input would move in 4 steps of unsteered actions.
+
+    That is the root mean square of B(s) a over independent s and a, in a bilinear model of the
+    dynamics. Each half of the log gets a fit, and only what the two agree on counts. A short log
+    gives 0.
     """
     states, pushes = (
         (values - values.mean(axis=0)) / _deviations(values)
         for values in (observations.astype(float), actions.astype(float))
     )
-    starts = np.flatnonzero(time[HORIZON:] >= HORIZON)
-    starts = starts[:: 1 + len(starts) // MAX_ROWS]
-    terms = min(MAX_TERMS, len(starts) // (2 * ROWS_PER_TERM)) // (1 + pushes.shape[1])
-    if terms < 2:
+    if (model := _Dynamics.of(states, pushes, time)) is None:
         return np.zeros(states.shape[1])
-    now, changes = states[starts + HORIZON // 2], states[starts + HORIZON] - states[starts]
-    totals = np.cumsum(pushes, axis=0) - pushes
-    push = (totals[starts + HORIZON] - totals[starts]) / HORIZON
-    directions = np.linalg.eigh(now.T @ now).eigenvectors[:, 1 - terms :]
-    basis = np.column_stack([np.ones(len(now)), now @ directions])
+    draws = np.random.default_rng(0).normal(0, model.pushes.std(axis=0), model.pushes.shape)
+    halves, terms = (slice(len(draws) // 2), slice(len(draws) // 2, None)), model.terms(draws)
+    first, second = (terms @ model.fit(1e-9, half)[0] for half in halves)
+    return np.sqrt((first * second).mean(axis=0).clip(min=0))
 
-    def products(factors: np.ndarray) -> np.ndarray:
-        return (factors[:, :, None] * basis[:, None]).reshape(len(basis), -1)
 
-    design = np.hstack([basis, products(push)])
-    independent = products(np.random.default_rng(0).normal(0, push.std(axis=0), push.shape))
-    effects = []
-    for rows, targets in zip(np.array_split(design, 2), np.array_split(changes, 2), strict=True):
-        gram = rows.T @ rows + 1e-9 * len(rows) * np.eye(rows.shape[1])
-        effects.append(independent @ np.linalg.solve(gram, rows.T @ targets)[basis.shape[1] :])
-    return np.sqrt((effects[0] * effects[1]).mean(axis=0).clip(min=0))
+class Corrections:
+    """Examples of how to get back on course, which a good expert's log never shows.
+
+    A logged (s, a) becomes (s + B(s) u, a - u / 4): where a stray action u would have led, by a
+    bilinear model of the log's dynamics, and the action that undoes a quarter of it. Where the log
+    covers the neighbouring states, these cancel out. The idea is that of "CCIL: Continuity-based
+    Data Augmentation for Corrective Imitation Learning".
+
+    Args:
+        inputs: (N, D) centred and scaled observations, episode after episode.
+        actions: (N, A) continuous actions, standardised.
+        time: (N,) each row's step within its episode.
+    """
+
+    def __init__(self, inputs: np.ndarray, actions: np.ndarray, time: np.ndarray) -> None:
+        self._size = 0.0
+        if (model := _Dynamics.of(inputs.astype(float), actions.astype(float), time)) is None:
+            return
+        effects, unexplained = model.fit(1e-4)
+        moved = unexplained < model.changes.var(axis=0) / 2
+        if not moved.any():
+            return
+        effects = effects * moved / HORIZON
+        draws = np.random.default_rng(0).normal(size=model.pushes.shape)
+        typical = np.median((model.terms(draws) @ effects).std(axis=0)[moved])
+        self._size = LARGEST_STRAY / max(1, LARGEST_STRAY * typical / LARGEST_DISPLACEMENT)
+        self._effects, self._directions = (
+            torch.tensor(x).float() for x in (effects, model.directions)
+        )
+
+    def __call__(
+        self, inputs: Tensor, actions: Tensor, generator: torch.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """(B, D) inputs and their (B, A) actions, each led astray by a different amount."""
+        if not self._size:
+            return inputs, actions
+        sizes = self._size * torch.rand(len(inputs), 1, generator=generator)
+        strays = (sizes * torch.randn(actions.shape, generator=generator)).to(inputs)
+        basis = torch.nn.functional.pad(inputs @ self._directions.to(inputs), (1, 0), value=1)
+        moves = (strays[:, :, None] * basis[:, None]).flatten(1) @ self._effects.to(inputs)
+        return inputs + moves, actions - CORRECTION_GAIN * strays
 
 
 def _deviations(values: np.ndarray) -> np.ndarray:

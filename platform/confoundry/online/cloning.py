@@ -85,6 +85,9 @@ class Examples:
         self.scalers |= {"input_mean": mean, "input_scale": scale}
         self.inputs = np.zeros((len(log), size), np.float32)
         self.inputs[:, shown] = ((observations - mean[shown]) / scale[shown]).clip(-LIMIT, LIMIT)
+        self._corrections = None
+        if self.targets.ndim == 2:
+            self._corrections = closed_loop.Corrections(self.inputs, self.targets.numpy(), log.time)
 
     def trajectories(self) -> list[np.ndarray]:
         """Each one's (T, D) inputs."""
@@ -93,19 +96,22 @@ class Examples:
     def minibatches(
         self, size: int, seed: int, among: np.ndarray | None = None
     ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Endless jittered inputs and targets. `among` (E,) marks the trajectories to draw."""
+        """Endless perturbed inputs and targets. `among` (E,) marks the trajectories to draw."""
         rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
         chances = self.weights.values * (1 if among is None else among)
         while True:
             drawn = rng.choice(len(chances), 32 * size, p=chances / chances.sum())
             rows = self.log.starts[drawn] + rng.integers(self.log.lengths[drawn])
             inputs = closed_loop.jittered(torch.from_numpy(self.inputs[rows]), generator)
+            targets = self.targets[rows]
+            if self._corrections is not None:
+                inputs, targets = self._corrections(inputs, targets, generator)
             inputs[:, self.hidden] = 0
             if self.matching is not None:
                 mean, scale = (self.scalers[f"input_{n}"][self.hidden] for n in ("mean", "scale"))
                 contexts = (self.matching.draw_contexts(drawn, rng) - mean) / scale
                 inputs[:, self.hidden] = torch.from_numpy(contexts).float().clamp(-LIMIT, LIMIT)
-            yield from zip(inputs.split(size), self.targets[rows].split(size), strict=True)
+            yield from zip(inputs.split(size), targets.split(size), strict=True)
 
 
 def clone(

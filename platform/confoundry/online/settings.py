@@ -102,7 +102,7 @@ class PpoSettings(Options):
     start: str = Field("auto", min_length=1)
     """`clone`, `scratch`, or a saved policy's folder. `auto` is `clone` for a method with a log,
     unless `preset` is `paper` or `stock` is set."""
-    cloning_steps: PositiveInt = 5000
+    cloning_steps: PositiveInt = 4000
     """The most gradient steps that fit a clone; a small log takes fewer."""
     cloning_weight: NonNegativeFloat = 1.0
     """The first weight of the cloning term in PPO's loss, after a start from a clone."""
