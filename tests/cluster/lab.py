@@ -50,7 +50,7 @@ class Lab(Project):
 
     def _prepare(self, home: Path):
         environment = home / "confoundry" / "venv"
-        venv.create(environment, symlinks=True)
+        venv.create(environment, symlinks=True, with_pip=True)
         packages = next(environment.glob("lib/*/site-packages"))
         (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
         ray = environment / "bin" / "ray"
