@@ -41,7 +41,7 @@ def test_more_seeds_are_pooled_and_a_shared_one_counts_once(ran):
     results = combine_results([ran("a"), ran("b", seeds=[1, 2], methods=["bc", "iv"])])
     assert seeds_by_cell(results) == {("bc", ""): [0, 1, 2], ("iv", ""): [1, 2]}
     assert len(results.table) == results.planned == 5
-    assert results.warnings == ["1 trials are in more than one folder. Each counts once."]
+    assert results.warnings == ["A trial in several folders counts once. Repeats left out: 1."]
 
 
 def test_other_environments_are_other_tasks(ran):

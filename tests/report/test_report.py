@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from tests.experiment.runs import adopted
+from tests.experiment.runs import adopted, finished
 
 from confoundry.experiment.events import Update, failure
 from confoundry.experiment.run.runner import build_report
@@ -73,6 +73,12 @@ def test_a_run_in_which_nothing_has_ended_has_a_report(tmp_path):
     assert "0 of 1 trials" in build_report(folder.path)[1].read_text()
     folder.record(trial.id, Update([{"step": 1, "time": 0, "return": 7.0}]))
     assert 'alt="curve_return"' in build_report(folder.path)[1].read_text()
+
+
+def test_the_page_says_when_ppo_had_no_compiler(tmp_path):
+    folder, (trial,) = adopted(tmp_path)
+    folder.record(trial.id, finished(ppo_path="eager, no compiler"))
+    assert "no C++ compiler in 1 of the trials" in build_report(folder.path)[1].read_text()
 
 
 def test_the_page_is_self_contained_escaped_and_honest(folder, results):

@@ -41,7 +41,7 @@ def sweep_figures(
     results: Results, cells: list[Cell], across: Aggregates | None = None
 ) -> Iterator[tuple[str, Figure]]:
     """Each figure with its name. Save one before asking for the next, while its style holds."""
-    points = [one.swept for one in (*cells, *results.unfinished)]
+    points = [cell.swept for cell in cells] + [one.swept for one in results.unfinished]
     values = {key: [*dict.fromkeys(p[key] for p in points if key in p)] for key in results.swept}
     varied = {key: found for key, found in values.items() if len(found) > 1}
     variants = [] if across is None else list(across.scores)
@@ -110,7 +110,7 @@ def _curve_figure(
     def series(curve: Curve) -> pd.Series:
         return pd.Series({p["step"]: p[name] for p in curve if name in p}, dtype=float)
 
-    lines = {method: style | {"marker": ""} for method, style in styles.items()}
+    lines: Styles = {method: style | {"marker": ""} for method, style in styles.items()}
     figure, panels = grid(varied)
     for axes, where in panels:
         for cell in (cell for cell in cells if _is_at(cell.swept, where)):
@@ -123,7 +123,11 @@ def _curve_figure(
                 axes.axhline(cell.estimates[name][0], gid=cell.method, **lines[cell.method])
         for method, swept, curve in results.unfinished:
             if _is_at(swept, where) and len(so_far := series(curve)):
-                thin = lines[method] | {"linewidth": 0.6, "marker": ">", "markevery": [-1]}
+                thin: dict[str, Any] = lines[method] | {
+                    "linewidth": 0.6,
+                    "marker": ">",
+                    "markevery": [-1],
+                }
                 axes.plot(so_far.index, so_far.to_numpy(), gid=method, **thin)
         frame_the_means(axes, np.hstack([[], *(line.get_ydata() for line in axes.lines)]))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -16,7 +16,7 @@ COLUMN_INCHES, PAGE_INCHES = 3.3, 6.9
 MAX_PANELS = 24
 PANELS_PER_ROW = 3
 MAX_COLUMNS = 5
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
     "figure.labelsize": 8,

@@ -89,7 +89,8 @@ def ladder(results: Results, cells: list[Cell], metric: str) -> Table:
     unshifted = {
         _without_shift(cell): cell
         for rungs in tasks.values()
-        if (cell := rungs.get("uncorrected")) and cell.swept.get(SHIFT) == 0
+        for rung, cell in rungs.items()
+        if rung == "uncorrected" and cell.swept.get(SHIFT) == 0
     }
     rows = []
     for task, rungs in tasks.items():

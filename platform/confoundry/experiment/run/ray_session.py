@@ -126,11 +126,18 @@ def _start(
     others = set(psutil.Process().children(recursive=True))
     scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
     cleanup.callback(ray.shutdown)
-    with environment_variables(variables):
-        if show_dashboard is None:
-            start_ray(num_cpus=cpus, **QUIET)
-        else:
-            show_dashboard(_start_with_dashboard(cpus, scratch))
+    try:
+        with environment_variables(variables):
+            if show_dashboard is None:
+                start_ray(num_cpus=cpus, **QUIET)
+            else:
+                show_dashboard(_start_with_dashboard(cpus, scratch))
+    except Exception as error:
+        if "timed out during startup" not in str(error):  # Ray gives it no class of its own.
+            raise
+        raise ConfoundryError(
+            "Ray did not start in time, which happens on a very busy machine. Run this again."
+        ) from error
     _kill_if_we_die(set(psutil.Process().children(recursive=True)) - others, cleanup)
 
 

@@ -93,7 +93,7 @@ def combine_results(paths: Sequence[Path], apart: bool = False) -> Results:
     # The same trial in two folders is one sample, not two.
     kept = {(e.cell, e.trial["seed"]): e for e in [*entries, *reversed(finished)]}
     if repeats := len(finished) - sum(entry.succeeded for entry in kept.values()):
-        warnings.append(f"{repeats} trials are in more than one folder. Each counts once.")
+        warnings.append(f"A trial in several folders counts once. Repeats left out: {repeats}.")
     parts = {name: collect_results(folder) for name, folder in folders.items()}
     return _merged(parts, list(kept.values()), keys, warnings)
 

@@ -48,6 +48,11 @@ def collect_results(folder: ResultsFolder) -> Results:
         elif curve := folder.curve(trial["id"]):
             unfinished.append(Unfinished(trial["method"], point, curve))
     warnings = _mark_mixed_code(folder, [row for row in rows if row["status"] == "ok"])
+    if slow := sum(row.get("ppo_path") == "eager, no compiler" for row in rows):
+        warnings.append(
+            f"PPO found no C++ compiler in {slow} of the trials, and ran at about half its speed. "
+            "`confoundry doctor` says what to install."
+        )
     first = ["method", *swept, "seed", "status", *STANDARD_METRICS]
     last = ["resumed", "trial", "error"]
     others = dict.fromkeys(name for row in rows for name in row if name not in first + last)
