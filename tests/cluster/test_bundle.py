@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from tests.experiment.runs import BC, Project
 
-from confoundry.envs.assistive.upstream import locate
+from confoundry.envs.assistive import locate_upstream as locate
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.cluster import bundle
 from confoundry.experiment.cluster.bundle import read_bundle, write_bundle
