@@ -51,6 +51,11 @@ class Columns:
             _stands_for(name_key(given.replace("/", "_")), key) for given in self.categorical
         )
 
+    def is_key(self, name: str) -> bool:
+        """Whether a column of this name may be the episode or the step."""
+        given = filter(None, (self.episode, self.step, self.usual_episode, self.usual_step))
+        return name_key(name) in (*EPISODE_NAMES, *STEP_NAMES, *map(name_key, given))
+
     def has_observations(self, names: Sequence[str]) -> bool:
         """Whether any of `names` is an observation that is asked for."""
         wanted = [name_key(name) for name in self.obs or ["obs*"]]

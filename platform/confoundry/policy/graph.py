@@ -77,6 +77,13 @@ class Weights:
         count = len(self.arrays) // 2
         return [(self.arrays[f"weight_{n}"], self.arrays[f"bias_{n}"]) for n in range(count)]
 
+    @cached_property
+    def averaged_head(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """The last weight, bias and shortcut of the members' mean, as those of one wide network."""
+        weight, bias = self.layers[-1]
+        wide = np.concat(weight) / len(weight) if self.layers[1:] else weight.mean(0)
+        return wide, bias.mean(0), None if self.shortcut is None else self.shortcut.mean(0)
+
     @property
     def shortcut(self) -> np.ndarray | None:
         """The linear map from the input that is added to the output, if there is one."""
@@ -133,17 +140,16 @@ class PolicyGraph:
         mean, scale, limit, output_mean, output_scale, low, high = map(own, self._rows)
         scaled = (history_features(windows) - mean) / scale
         hidden = inputs = _cast(xp.minimum(xp.maximum(scaled, -limit), limit), xp.float32)
-        *inner, (last_weight, last_bias) = networks.layers
-        for weight, bias in inner:
+        for weight, bias in networks.layers[:-1]:
             hidden = _activate(xp, networks.activation, hidden @ own(weight) + own(bias))
-        outputs = hidden @ own(last_weight) + own(last_bias)
-        if networks.shortcut is not None:
-            outputs = outputs + inputs @ own(networks.shortcut)
-        members = len(last_weight)
-        average = outputs[0] if members == 1 else outputs.sum(0) / members
-        return xp.minimum(
-            xp.maximum(_cast(average, xp.float64) * output_scale + output_mean, low), high
-        )
+        weight, bias, shortcut = networks.averaged_head
+        if hidden is not inputs:
+            hidden = hidden.swapaxes(0, 1).reshape(-1, len(weight))
+        outputs = hidden @ own(weight) + own(bias)
+        if shortcut is not None:
+            outputs = outputs + inputs @ own(shortcut)
+        actions = _cast(outputs, xp.float64) * output_scale + output_mean
+        return xp.minimum(xp.maximum(actions, low), high)
 
 
 def _cast(values: Any, dtype: Any) -> Any:

@@ -29,6 +29,7 @@ _SNIFFED_LINES = 10
 _TAIL = 1000  # Characters in which to look for empty lines at the end.
 _MOST_UNIT_ROWS = 3
 _UNIT = re.compile(r"1/\D|(?![-+\u2212(]?[.,]?\d)")
+_FRACTION = re.compile(r"-?\d+\.\d+(e[-+]?\d+)?")
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d")
 
 
@@ -42,7 +43,7 @@ def read_delimited(path: Path, columns: Columns) -> Table:
     text, first_line = text[sum(map(len, head[:top])) + top :], top + 1
     if header := _missing_header(str(path), head[top : top + 2], separator, columns, first_line):
         text, first_line = f"{header}\n{text}", top
-    table = _parse(str(path), text, first_line, separator)
+    table = _parse(str(path), text, first_line, separator, columns)
     last_row = len(table) - 1
     _drop_totals(table)
     if 0 <= last_row < len(table) and not text.endswith("\n"):
@@ -108,8 +109,8 @@ def _missing_header(
     return separator.join(names)
 
 
-def _parse(source: str, text: str, first_line: int, separator: str) -> Table:
-    """Each step's cells as text, under the names in the first row."""
+def _parse(source: str, text: str, first_line: int, separator: str, columns: Columns) -> Table:
+    """Each step's cells, under the names in the first row."""
     if separator == " " or ('"' in text and ' "' in text):
         # Arrow would keep the spaces that start a cell, and then miss its quotation marks.
         text = re.sub(rf'(?m)(?:^|(?<=[{separator}]))(?: *("[^"]*")| +)', r"\1", text)
@@ -119,7 +120,7 @@ def _parse(source: str, text: str, first_line: int, separator: str) -> Table:
     first_line += header.count("\n")
     body, cells = text[len(header) :], None
     with suppress(pa.ArrowInvalid):
-        cells = _cells(body, names, separator)
+        cells = _cells(body, names, separator, _plain_numbers(body, names, separator, columns))
     # A row of the right width may still be empty, a comment or the header again.
     doubtful = rf"^[\s\x{{a0}}\x{{feff}}\x1a]*($|#|```|{re.escape(names[0])}\s*$)"
     if cells is None or pc.any(pc.match_substring_regex(cells[0], doubtful)).as_py():
@@ -136,12 +137,30 @@ def _parse(source: str, text: str, first_line: int, separator: str) -> Table:
     return Table(source, names, cells.columns, lambda n: f"{source}, line {lines[n]}", separator)
 
 
-def _cells(body: str, names: list[str], separator: str) -> pa.Table:
+def _plain_numbers(body: str, names: list[str], separator: str, columns: Columns) -> list[str]:
+    """The observations and actions that Arrow can convert as it parses, which saves a third."""
+    if separator != "," or '"' in body or not body.endswith("\n"):
+        return []  # A comma may be a decimal mark, or the last number cut short.
+    first = body[1 : body.find("\n", 1)].split(",")
+    values = Columns(obs=(*(columns.obs or ["obs*"]), *(columns.action or ["action*"])))
+    return [
+        name
+        for name, cell in zip(names[1:], first[1:], strict=False)
+        if _FRACTION.fullmatch(cell) and values.has_observations([name])
+        if not columns.is_key(name) and not columns.is_categorical(name)
+    ]
+
+
+def _cells(body: str, names: list[str], separator: str, floats: Sequence[str] = ()) -> pa.Table:
+    """As text, but for the columns named in `floats`."""
+    types = dict.fromkeys(floats, pa.float64())
     return pyarrow.csv.read_csv(
         pa.BufferReader(body.encode()),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES, column_names=names),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in body),
-        pyarrow.csv.ConvertOptions(check_utf8=False, default_column_type=pa.string()),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False, column_types=types, null_values=[""], default_column_type=pa.string()
+        ),
     )
 
 
@@ -198,7 +217,7 @@ def _row_lines(source: str, body: str, first: int, separator: str, names: list[s
 def _drop_units(table: Table) -> None:
     """Skip the rows under the header that have words where the first steps have numbers."""
     tops = (column[: _MOST_UNIT_ROWS + 1].to_pylist() for column in table.columns)
-    rows = list(zip(*tops, strict=True))
+    rows = [list(map(str, row)) for row in zip(*tops, strict=True)]
     numeric = [n for n, cell in enumerate(rows[-1] if rows else ()) if _NUMBER.match(cell)]
     count = 0
     for row in rows[:-1]:

@@ -62,7 +62,14 @@ def _concatenated(pieces: list[Any]) -> Any:
             tables = [pa.table([piece], ["cells"]) for piece in pieces]
             return pa.concat_tables(tables, promote_options="permissive")[0]
         # As text, the odd cell can be named.
-        texts = ([None if cell is None else str(cell) for cell in p.to_pylist()] for p in pieces)
-        pieces = [pa.array(text, pa.string()) for text in texts]
+        pieces = list(map(_as_text, pieces))
     chunks = [chunk for piece in pieces for chunk in getattr(piece, "chunks", [piece])]
     return pa.chunked_array(chunks, pieces[0].type)
+
+
+def _as_text(piece: Any) -> Any:
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return piece.cast(pa.string())
+    return pa.array(
+        [None if cell is None else str(cell) for cell in piece.to_pylist()], pa.string()
+    )
