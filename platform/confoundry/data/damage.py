@@ -19,7 +19,14 @@ def decoding(path: Path | str, *others: type[Exception]) -> Iterator[None]:
 
     Put only the library's call inside, so that a fault in our own code keeps its traceback.
     """
-    damage = (OSError, EOFError, ValueError, BadZipFile, zlib.error, *others)
+    damage: tuple[type[Exception], ...] = (
+        OSError,
+        EOFError,
+        ValueError,
+        BadZipFile,
+        zlib.error,
+        *others,
+    )
     try:
         yield
     except ConfoundryError:

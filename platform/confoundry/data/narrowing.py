@@ -62,7 +62,8 @@ def narrowed(log: Demonstrations, columns: Columns) -> Demonstrations:
     if columns.action and columns.with_actions:
         chosen = Header(log.source, log.action_names).take(columns.action, "--action")
         names, positions = tuple(chosen), list(chosen.values())
-        changes = _taken(log, positions, "action_bounds") | {"action_names": names}
+        changes = _taken(log, positions, "action_bounds")
+        changes["action_names"] = names
         if not log.discrete:
             changes |= _taken(log, positions, "actions")
         elif len(log.action_names) > 1:
@@ -74,7 +75,8 @@ def narrowed(log: Demonstrations, columns: Columns) -> Demonstrations:
 def _with_observations(log: Demonstrations, wanted: tuple[str, ...]) -> Demonstrations:
     header = Header(log.source, logged_names(log.observation_names, log.categories))
     stored = {name: position for position, name in enumerate(log.observation_names)}
-    positions, categories = {}, {}
+    positions: dict[str, int] = {}
+    categories = {}
     for name, position in header.take(wanted, "--obs").items():
         own = header.names[position]
         if levels := log.categories.get(own):

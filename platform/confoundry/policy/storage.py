@@ -58,15 +58,13 @@ class PolicySpec(Options):
     @classmethod
     def from_log(cls, log: Demonstrations, **others: Any) -> Self:
         """The spec of a policy for `log`. `others` sets `history`, `stochastic` or `about`."""
-        labels = log.action_labels and [
-            list(label) if isinstance(label, tuple) else label for label in log.action_labels
-        ]
+        labels = [list(one) if isinstance(one, tuple) else one for one in log.action_labels or ()]
         return cls(
             observation_names=list(log.observation_names),
             action_names=list(log.action_names),
-            action_labels=labels,
+            action_labels=labels or None,
             categories={name: list(levels) for name, levels in log.categories.items()},
-            file_order=log.file_order and list(log.file_order),
+            file_order=list(log.file_order) if log.file_order else None,
             **others,
         )
 

@@ -125,7 +125,7 @@ def _marks(steps: Steps) -> dict[str, str]:
         steps.episode = path
         return {kind_of_marks(path, steps.vectors(path)[0], steps.counts[0]): path}
     steps.episode = steps.episode if steps.stacked else None
-    paths = {kind: path for kind in _MARKS if (path := steps.shared(kind))}
+    paths = {kind: usual for kind in _MARKS if (usual := steps.shared(kind))}
     return {
         kind: path
         for kind, path in paths.items()

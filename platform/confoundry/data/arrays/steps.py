@@ -101,7 +101,8 @@ class Steps:
         return path
 
     def _unstack(self) -> None:
-        unstacked, notice = [], None
+        unstacked: list[Recording] = []
+        notice = None
         if self.episode is None and self.columns.usual_episode in self.recordings[0].arrays:
             self.episode = self.columns.usual_episode
         for recording in self.recordings:
@@ -189,7 +190,8 @@ class Steps:
         self, chosen: Chosen, ends: np.ndarray
     ) -> tuple[list[np.ndarray], np.ndarray | None]:
         """Each column's (N,) values, and the (E, columns) final observations, if logged."""
-        loaded, finals = {}, {}
+        loaded = {}
+        finals: dict[str, np.ndarray] = {}
         episodes = np.add.reduceat(ends, np.cumsum(self.counts) - self.counts, dtype=int)
         for path in dict.fromkeys(path for path, _ in chosen.values()):
             leaves = self._leaves(path)

@@ -121,9 +121,7 @@ def _parse(source: str, text: str, first_line: int, separator: str, columns: Col
     body, cells = text[len(header) :], None
     with suppress(pa.ArrowInvalid):
         cells = _cells(body, names, separator, _plain_numbers(body, names, separator, columns))
-    # A row of the right width may still be empty, a comment or the header again.
-    doubtful = rf"^[\s\x{{a0}}\x{{feff}}\x1a]*($|#|```|{re.escape(names[0])}\s*$)"
-    if cells is None or pc.any(pc.match_substring_regex(cells[0], doubtful)).as_py():
+    if cells is None or _may_hold_other_rows(cells[0], names[0]):
         body = _only_steps(f"{body}\n", header, len(names), separator)
         try:
             cells = _cells(body, names, separator)
@@ -135,6 +133,14 @@ def _parse(source: str, text: str, first_line: int, separator: str, columns: Col
     if len(cells) != body.count("\n", 0, -_TAIL) + body[-_TAIL:].rstrip("\n").count("\n"):
         lines = _row_lines(source, body, first_line, separator, names)
     return Table(source, names, cells.columns, lambda n: f"{source}, line {lines[n]}", separator)
+
+
+def _may_hold_other_rows(first_cells: pa.ChunkedArray, name: str) -> bool:
+    """A row of the right width may still be empty, a comment or the header again."""
+    if pc.all(pc.ascii_is_decimal(first_cells)).as_py():
+        return False
+    start = rf"^[\s\x{{a0}}\x{{feff}}\x1a]*($|#|```|{re.escape(name)}\s*$)"
+    return bool(pc.any(pc.match_substring_regex(first_cells, start)).as_py())
 
 
 def _plain_numbers(body: str, names: list[str], separator: str, columns: Columns) -> list[str]:

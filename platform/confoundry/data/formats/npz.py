@@ -21,7 +21,8 @@ _DAMAGE = (NotImplementedError, RuntimeError, TokenError)
 
 def read_npz(path: Path) -> Demonstrations | Tree:
     """Confoundry's own file, or else every array by its name, not yet loaded."""
-    opener, tree = partial(_opened, path), {}
+    opener = partial(_opened, path)
+    tree: Tree = {}
     with decoding(path, *_DAMAGE), ZipFile(path) as archive:
         for member in archive.namelist():
             if member.endswith(".npy"):
@@ -43,7 +44,7 @@ def read_npy(path: Path) -> Tree:
             return np.load(path, allow_pickle=False)
 
     with decoding(path, *_DAMAGE), path.open("rb") as file:
-        return _leaves(file, "", partial(nullcontext, read), path)
+        return _leaves(file, "", lambda: nullcontext(read), path)
 
 
 def _leaves(file: IO[bytes], name: str, opener: Opener, key: Any) -> Tree:

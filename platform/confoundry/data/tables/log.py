@@ -81,7 +81,7 @@ def assemble(table: Table, roles: Roles, columns: Columns) -> Demonstrations:
         observation_names=names,
         action_names=tuple(roles.acted),
         categories=categories,
-        file_order=roles.file_order and tuple(_one_hot_names(roles.file_order, categories)),
+        file_order=tuple(_one_hot_names(roles.file_order or [], categories)) or None,
         source=table.source,
         notices=tuple(table.notices),
         **fields,

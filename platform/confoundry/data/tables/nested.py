@@ -98,7 +98,8 @@ def spread(
             for key, part in sorted(parts, key=lambda part: part[0])
             for pair in spread(source, f"{name}_{key}", part, images, depth + 1)
         ]
-    shape, values = [], column
+    shape: list[int] = []
+    values = column
     while is_list(values):
         check_nesting(source, depth + len(shape))
         widths = pc.unique(pc.list_value_length(values).drop_null())
