@@ -39,7 +39,9 @@ MAX_METRICS = 3
 def latex_table(results: Results, cells: list[Cell], across: Aggregates | None) -> str:
     """A `tabular` with a row for each cell, then the interquartile means, then any notes."""
     keys = [key for key in results.swept if len({repr(c.swept.get(key)) for c in cells}) > 1]
-    metrics = [metric for metric in results.metrics if METRICS[metric].better][:MAX_METRICS]
+    ranked = [metric for metric in results.metrics if METRICS[metric].better]
+    # The score is the return, rescaled.
+    metrics = [name for name in ranked if name != "return" or "score" not in ranked][:MAX_METRICS]
     bold = {metric: _as_good_as_the_best(results, cells, metric) for metric in metrics}
     header = [*keys, "method", "seeds", *metrics]
     lines = [r"\toprule", _row([*map(escape, header)])]

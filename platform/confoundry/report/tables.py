@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from confoundry.report.aggregates import Aggregates
-from confoundry.report.cells import Cell, describe, estimate_text
+from confoundry.report.cells import Cell, describe, estimate_text, number_texts
 from confoundry.report.differences import CLEAR, difference, gaps_to_the_best, verdict
 from confoundry.report.results import Results
 from confoundry.report.statistics import mean_and_interval
@@ -158,7 +158,7 @@ def tuning(results: Results) -> Table:
                 "trials": f"{sum(map(bool, statuses))} of {search['budget']}",
                 "stopped early": str(statuses.count("pruned") or ""),
                 "failed": str(statuses.count("failed") or ""),
-                "CPU seconds": f"{search['cpu_seconds']:.0f}",
+                "CPU seconds": number_texts(search["cpu_seconds"])[0],
                 "chosen": "not yet" if search["chosen"] is None else describe(chosen) or "defaults",
             }
         )

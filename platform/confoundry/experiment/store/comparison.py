@@ -215,7 +215,8 @@ def _merged(
         names={entry.label: entry.settings["method.name"] for entry in kept},
         episodes=stacked("episodes"),
         searches=[
-            search | {"method": entry.label, "swept": entry.point}
+            search
+            | {"name": f"{source}: {search['name']}", "method": entry.label, "swept": entry.point}
             for source, part in parts.items()
             for search in part.searches
             if (entry := searched.get((source, search["id"])))
