@@ -1,6 +1,6 @@
 """How soon `tune:` reaches the best score of random search, on PPO's default space.
 
-python benchmarks/tuning.py [--env Hopper-v5] [--first-seed 1000001] [--repeats 3]
+python benchmarks/tuning.py [--env Hopper-v5] [--first-seed 1000001] [--repeats 3] [--out DIR]
 
 Both sides of a repeat share a seed, so the candidates that TPE draws at random, before it has a
 model, are random search's first ones too.
@@ -19,7 +19,12 @@ PPO = {"name": "ppo", "steps": 16_384, "batch_size": 512, "minibatch_size": 128,
 SEARCHES = {"random": {"trials": 20, "sampler": "random", "asha": False}, "ours": {"trials": 30}}
 
 
-def main(env: str = "Hopper-v5", first_seed: int = 1_000_001, repeats: int = 3) -> None:
+def main(
+    env: str = "Hopper-v5",
+    first_seed: int = 1_000_001,
+    repeats: int = 3,
+    out: Path = Path("results/tuning"),
+) -> None:
     seeds = range(first_seed, first_seed + repeats)
     methods = [
         PPO | {"label": f"{side}-{seed}", "tune": tune | {"seed": seed, "try_defaults": False}}
@@ -29,7 +34,7 @@ def main(env: str = "Hopper-v5", first_seed: int = 1_000_001, repeats: int = 3) 
     with tempfile.TemporaryDirectory() as folder, ray_session([], cpus=1):
         file = Path(folder, "tuning.yaml")
         file.write_text(json.dumps({"env": env, "methods": methods}))
-        candidates = run_experiment(file, Path(folder, "out")).results.candidates
+        candidates = run_experiment(file, out).results.candidates
     candidates["spent"] = candidates.groupby("method").cpu_seconds.cumsum()
     for seed in seeds:
         random, ours = (candidates[candidates.method == f"{side}-{seed}"] for side in SEARCHES)
