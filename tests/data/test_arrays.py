@@ -96,6 +96,7 @@ NEEDING_OPTIONS = {
     "first steps": OWN_NAMES | {"reset": (TIME == 0) * 1.0},
     "offsets": OWN_NAMES | {"run_offsets": np.cumsum([0, *LENGTHS])},
     "last rows": OWN_NAMES | {"run_ends": np.cumsum(LENGTHS) - 1},
+    "step types": OWN_NAMES | {"step_type": (TIME > 0) * 1 + LAST},
     "counter": OWN_NAMES | {"run_step": TIME},
     "groups": each(lambda e, s, a: {f"trial{e}/in/x": s, f"trial{e}/out/command": a}),
     "numbered": each(lambda e, s, a: {f"x_{e}": s, f"u_{e}": a}),

@@ -78,23 +78,5 @@ def with_guessed_action_kind(demos: Demonstrations) -> Demonstrations:
     return replace(with_action_kind(demos, discrete), notices=(*demos.notices, notice))
 
 
-def describe_out_of_bounds(demos: Demonstrations) -> list[str]:
-    """A warning, if logged actions lie outside the bounds that the dataset declares."""
-    if demos.action_bounds is None or demos.discrete:
-        return []
-    low, high = demos.action_bounds
-    slack = 1e-6 * np.abs(demos.actions)  # Bounds are often float32.
-    outside = (demos.actions + slack < low) | (demos.actions - slack > high)
-    if not outside.any():
-        return []
-    declared = listing([*dict.fromkeys(f"{a:g} to {b:g}" for a, b in zip(low, high, strict=True))])
-    return [
-        f"{outside.sum():,} of {outside.size:,} action values, in {outside.any(axis=1).sum():,} "
-        f"steps, lie outside the declared bounds: they run from {demos.actions.min():.3g} to "
-        f"{demos.actions.max():.3g}. A policy keeps to the declared {declared}. If the logged "
-        "range is the true one, convert the log to Parquet, which has no bounds, and fit that."
-    ]
-
-
 def _whole(values: np.ndarray) -> bool:
     return bool(((values == np.round(values)) & (np.abs(values) <= 2**53)).all())

@@ -10,20 +10,30 @@ from confoundry.errors import ConfoundryError, suggest
 
 Names = str | Sequence[str] | None
 
+_NUMBERS = [gap + word for word in ("id", "index", "idx", "number", "no", "#") for gap in ("_", "")]
+EPISODE_NAMES = tuple(
+    stem + end
+    for stem in ("episode", "eps", "ep", "trajectory", "traj")
+    for end in ("", *_NUMBERS)
+    if stem + end != "eps"
+)
 # In order of preference: a table with both `step` and `timestamp` is ordered by `step`.
-EPISODE_NAMES = (
-    *("episode", "episode_id", "episode_index", "episode_number", "episode_no", "eps_id", "ep"),
-    *("trajectory", "trajectory_id", "traj_id"),
-)
 STEP_NAMES = (
-    *("step", "step_id", "step_index", "frame_index", "timestep", "time_step", "t"),
-    *("timestamp", "datetime", "time", "time_s", "time_(s)", "date"),
+    *("step", *(f"step{end}" for end in _NUMBERS), "frame_index", "timestep", "time_step", "t"),
+    *("timestamp", "datetime", "date_time", "time", "time_s", "time_(s)", "time_[s]", "date"),
 )
+START_NAMES = ("episode_starts", "is_first")
+# These may as well be something else, so a notice only proposes them.
+LIKE_EPISODES = re.compile(
+    r"(^|_)(ep(isode)?|traj(ectory)?|run|trial|batch|lot|segment|session|trip|flight|demo|rollout|"
+    r"vehicle|machine|patient|subject|user)s?_?(ids?|idx|index|name|no|num|number|#)?$"
+)
+LIKE_STEPS = re.compile(r"^(time|date|elapsed)|^(frame|tick|sample)_?(idx|index|no|number)?$")
 OPTIONAL = {
     "rewards": ("reward", "rewards", "next.reward"),
     "terminated": ("terminated", "terminal", "terminals", "terminations", "terminateds"),
     "truncated": ("truncated", "timeout", "timeouts", "truncations", "truncateds"),
-    "done": ("done", "dones"),
+    "done": ("done", "dones", "is_last", "next.done", "episode_terminals"),
 }
 SHOWN_NAMES = 20
 

@@ -6,16 +6,20 @@ from collections.abc import Sequence
 
 from confoundry.data.columns import listing
 
-IMAGE_NAME = re.compile(r"(?i)image|img|rgb|depth|pixel|video")
+IMAGE_NAME = re.compile(
+    r"(?i)image|img|rgb|depth|pixel|video|screen|point_?cloud|(?<![a-z])cam(era)?(?![a-z])"
+)
 SKIPPED = "Images are skipped"
-LEAST_PIXELS, LEAST_NAMED_PIXELS = 1024, 64
+LEAST_PIXELS, LEAST_NAMED_PIXELS = 28 * 28, 64
 
 
 def is_image(name: str, shape: Sequence[int], is_bytes: bool = False) -> bool:
     """Whether one step's values, of this shape, are a picture. `is_bytes` is for uint8."""
     size, named = math.prod(shape), bool(IMAGE_NAME.search(name))
     if len(shape) < 2:
-        return size >= LEAST_PIXELS and named and is_bytes
+        return size >= LEAST_PIXELS and is_bytes  # Flattened, or encoded.
+    if named and size >= LEAST_PIXELS:
+        return True
     hinted = named or is_bytes or (len(shape) > 2 and min(shape[-3], shape[-1]) <= 4)
     return min(sorted(shape)[-2:]) >= 7 and size >= (LEAST_NAMED_PIXELS if hinted else LEAST_PIXELS)
 

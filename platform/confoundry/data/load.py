@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from confoundry.data.actions import describe_out_of_bounds
 from confoundry.data.columns import Columns, Names, split_names
 from confoundry.data.damage import check_has_data, decoding
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.narrowing import joined, narrowed
 from confoundry.data.shift import shift_actions
 from confoundry.data.sources import log_files, reader_for
+from confoundry.data.suspects import describe_suspects
 from confoundry.errors import ConfoundryError
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def load_demonstrations(
         episode, step, split_names(obs), split_names(action), discrete, split_names(categorical)
     )
     log = shift_actions(read(path, columns, reader), action_shift or 0)
-    warnings = describe_out_of_bounds(log)
+    warnings = describe_suspects(log)
     return replace(log, notices=(*log.notices, *warnings)) if warnings else log
 
 
@@ -84,12 +84,17 @@ def _read_path(path: Path, columns: Columns, reader: str | None) -> Demonstratio
             return _from_parts(str(path), {"": read_imitation_folder(path)}, columns)
     is_lerobot = (path / "meta" / "info.json").is_file()
     files, notices = log_files(path / "data" if is_lerobot else path, reader)
-    parts = _read_files(files, reader_for(files[0], reader), columns)
-    if is_lerobot:
-        from confoundry.data.formats.lerobot import check_is_whole
+    try:
+        parts = _read_files(files, reader_for(files[0], reader), columns)
+        if is_lerobot:
+            from confoundry.data.formats.lerobot import check_is_whole
 
-        check_is_whole(path, sum(map(len, parts.values())))
-    log = _from_parts(str(path), parts, columns)
+            check_is_whole(path, sum(map(len, parts.values())))
+        log = _from_parts(str(path), parts, columns)
+    except ConfoundryError as error:
+        if not notices:
+            raise
+        raise ConfoundryError("\n".join([str(error), *notices])) from error
     return replace(log, notices=(*notices, *log.notices)) if notices else log
 
 

@@ -100,4 +100,8 @@ def log_files(path: Path, reader: str | None) -> tuple[list[Path], list[str]]:
     kind = max(sorted(known), key=sizes.__getitem__)
     chosen = [file for file in files if suffix_of(file) == kind and file.stat().st_size] or files
     others = [file.name for file in sorted(set(files) - set(chosen))]
-    return chosen, [f"Empty or of another kind, so not read: {listing(others)}."] * bool(others)
+    notice = f"Empty or of another kind, so not read: {listing(others)}."
+    if rivals := sorted(known - {kind}, key=sizes.__getitem__):
+        pattern = (path if path.is_dir() else pattern_root(path)) / "**" / f"*.{rivals[-1]}*"
+        notice += f" To read another kind than .{kind}, name it, as in '{pattern}'."
+    return chosen, [notice] * bool(others)

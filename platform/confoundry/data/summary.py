@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from confoundry.data.actions import describe_out_of_bounds
 from confoundry.data.columns import listing
 from confoundry.data.demonstrations import Demonstrations, Label, label_array
+from confoundry.data.suspects import describe_suspects
 from confoundry.data.wild import describe_wild
 
 # The corrections look back at least one step past a window of two.
@@ -75,7 +75,7 @@ def _ranges(names: tuple[str, ...], values: np.ndarray) -> list[dict[str, Any]]:
 
 def find_problems(demos: Demonstrations) -> list[str]:
     """A sentence for each thing in the log that may spoil a fit."""
-    problems = describe_wild(demos) + describe_out_of_bounds(demos)
+    problems = describe_wild(demos) + describe_suspects(demos)
     names = (*demos.observation_names, *demos.action_names)
     seen: dict[int, str] = {}
     for name, column in zip(names, (*demos.observations.T, *demos.logged_actions.T), strict=True):

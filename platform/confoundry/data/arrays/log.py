@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from confoundry.data.arrays.boundaries import ends_from, kind_of_marks
 from confoundry.data.arrays.selection import (
     NoSuchArray,
     episode_candidates,
@@ -19,6 +18,7 @@ from confoundry.data.arrays.selection import (
 )
 from confoundry.data.arrays.steps import Steps
 from confoundry.data.arrays.tree import Tree, find, outline
+from confoundry.data.boundaries import describe_inner_flags, ends_from, kind_of_marks
 from confoundry.data.columns import Columns
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.tables.log import assemble
@@ -88,6 +88,8 @@ def _as_table(
     )
     paths = {role: path for role in ("rewards", *_FLAGS) if (path := steps.shared(role))}
     extras = {role: steps.per_step(path)[rows] for role, path in paths.items()}
+    for role in extras.keys() - {"rewards"} if steps.columns.episode is None else ():
+        steps.notices += describe_inner_flags(paths[role], extras[role] != 0, ends)
     if (done := extras.pop("done", None)) is not None and "terminated" in extras:
         extras.setdefault("truncated", (done != 0) & (extras["terminated"] == 0))
     for role, values in extras.items():

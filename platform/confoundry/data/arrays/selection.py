@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from confoundry.data.arrays.recordings import Recording, split
 from confoundry.data.arrays.tree import USUAL_NAMES, Tree, outline
-from confoundry.data.columns import EPISODE_NAMES, Columns, Header, name_key, natural_key
+from confoundry.data.columns import LIKE_EPISODES, Columns, Header, name_key, natural_key
 from confoundry.data.limits import MAX_COLUMNS
 from confoundry.data.tables.roles import bookkeeping
 from confoundry.errors import ConfoundryError
@@ -18,9 +18,7 @@ type Chosen = dict[str, tuple[str, int]]
 _LIKE_ACTIONS = re.compile(
     r"(?i)\bact|ctrl|control|cmd|command|torque|input|setpoint|\bu\b|steer|throttle|pwm|output"
 )
-_LIKE_EPISODES = re.compile(
-    r"(?i)\bep|episode|traj|\brun|trial|batch|\blen|done|reset|start|segment|session|trip|flight"
-)
+_LIKE_MARKS = re.compile(r"(?i)\b(ep|episode|traj|run|trial)s? |\blen|done|reset|start|step type")
 _LIKE_BOOKKEEPING = re.compile(r"(?i)time|\bt\b|step|stamp|next|rew|term|trunc|\bid\b|index|info")
 
 
@@ -75,7 +73,7 @@ class Catalog:
                 paths = [path for path in paths if self.role_of(path) == role]
             elif "*" in name or len(paths) > 1:
                 paths = self._plausible(paths, role, used)
-            if "*" in name:
+            if "*" in name or (role == "obs" and not wanted):
                 extras = bookkeeping(paths, role, name)
                 paths = [path for path in paths if path not in extras] or paths
             if paths:
@@ -152,7 +150,8 @@ def episode_candidates(recording: Recording, paths: list[str]) -> list[str]:
     return [
         path
         for path in paths
-        if _LIKE_EPISODES.search(_last_words(path)) or name_key(path) in EPISODE_NAMES
+        if LIKE_EPISODES.search(name_key(path.rpartition("/")[2]))
+        or _LIKE_MARKS.search(_last_words(path))
         if recording.arrays[path].shape and recording.arrays[path].width == 1
     ]
 

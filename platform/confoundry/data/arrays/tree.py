@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from confoundry.data.columns import OPTIONAL, natural_key
+from confoundry.data.columns import OPTIONAL, START_NAMES, natural_key
 from confoundry.data.images import is_image
 from confoundry.data.limits import check_nesting
 from confoundry.errors import ConfoundryError
@@ -24,8 +24,8 @@ USUAL_NAMES = {
     "rewards": (*OPTIONAL["rewards"], "rews"),
     "terminated": ("terminals", "terminations", "terminated", "terminateds", "is_terminal"),
     "truncated": OPTIONAL["truncated"],
-    "done": (*OPTIONAL["done"], "episode_terminals", "is_last"),
-    "starts": ("episode_starts", "is_first"),
+    "done": OPTIONAL["done"],
+    "starts": START_NAMES,
     "ids": ("episode", "episode_id", "episode_ids", "episode_index", "eps_id"),
     "lengths": ("episode_lengths", "lengths", "traj_lengths", "ep_lengths"),
     "ends": ("episode_ends", "indices"),

@@ -57,7 +57,7 @@ def has_episode_rows(table: Table, columns: Columns) -> bool:
     return nested and (pa.types.is_nested(actions.type.value_type) or bool(np.ptp(steps)))
 
 
-def episodes_of(table: Table) -> dict[str, dict[str, Any]]:
+def episodes_of(table: Table) -> dict[str, Any]:
     """Each row's arrays by name."""
     episodes: list[dict[str, Any]] = [{} for _ in range(len(table))]
 
@@ -95,4 +95,6 @@ def episodes_of(table: Table) -> dict[str, dict[str, Any]]:
 
     for name, column in zip(table.names, table.columns, strict=True):
         add(name, column)
+    if len(episodes) == 1:
+        return episodes[0]  # It may be a whole log, with flags for its episodes.
     return {f"episode_{index}": episode for index, episode in enumerate(episodes)}

@@ -1,9 +1,10 @@
-"""JSON Lines: an object on each line, which is one step or one of RLlib's batches."""
+"""JSON Lines, or a JSON array: objects that are each a step, an episode or a batch of RLlib's."""
 
 import json
 from array import array
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,36 +27,46 @@ def read_json_lines(path: Path) -> Table:
     chunks: list[Table] = []
     pending: list[dict[str, Any]] = []
     numbers: list[int] = []
-    for number, line in enumerate(read_text(path, MAX_JSON_LINE).split("\n"), 1):
-        if line.strip():
-            place = f"{path}, line {number}"
-            rows = rllib.steps_of(_parse_line(place, line), place)
-            pending += rows
-            numbers += [number] * len(rows)
-            if len(pending) >= _ROWS_A_CHUNK:
-                chunks.append(_as_table(path, pending, array("q", numbers)))
-                pending, numbers = [], []
+    unit, records = _records(path, read_text(path, MAX_JSON_LINE))
+    for number, record in records:
+        if not isinstance(record, dict):
+            raise ConfoundryError(f"{unit} {number} is not a JSON object. Write one for each step.")
+        rows = rllib.steps_of(record, f"{unit} {number}")
+        pending += rows
+        numbers += [number] * len(rows)
+        if len(pending) >= _ROWS_A_CHUNK:
+            chunks.append(_as_table(path, unit, pending, array("q", numbers)))
+            pending, numbers = [], []
     if pending or not chunks:
-        chunks.append(_as_table(path, pending, array("q", numbers)))
+        chunks.append(_as_table(path, unit, pending, array("q", numbers)))
     return replace(join_tables(str(path), chunks), absent={})
 
 
-def _parse_line(place: str, line: str) -> dict[str, Any]:
-    if line.lstrip().startswith("["):
-        raise ConfoundryError(
-            f"{place} starts a JSON array. Write one object on each line, as pandas does with "
-            "to_json(orient='records', lines=True)."
-        )
+def _records(path: Path, text: str) -> tuple[str, Iterable[tuple[int, Any]]]:
+    """What a message counts, and each record with its number. The text may be one JSON value."""
+    with suppress(ValueError, RecursionError):
+        whole = json.loads(text, object_pairs_hook=_without_repeated_keys)
+        if isinstance(whole, dict) and whole and all(map(_is_by_row, whole.values())):
+            rows = dict.fromkeys(row for column in whole.values() for row in column)
+            whole = [{name: column.get(row) for name, column in whole.items()} for row in rows]
+        return f"{path}, record", enumerate(whole if isinstance(whole, list) else [whole], 1)
+    lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    return f"{path}, line", ((n, _parse_line(f"{path}, line {n}", line)) for n, line in lines)
+
+
+def _is_by_row(column: Any) -> bool:
+    """As pandas writes a column by default."""
+    return isinstance(column, dict) and all(map(str.isdigit, column))
+
+
+def _parse_line(place: str, line: str) -> Any:
     try:
-        record = json.loads(line, object_pairs_hook=_without_repeated_keys)
+        return json.loads(line, object_pairs_hook=_without_repeated_keys)
     except (ValueError, RecursionError) as error:
         raise ConfoundryError(
             f"{place} is cut short or is not JSON ({getattr(error, 'msg', error)}); it starts with "
             f"{line[:20]!r}. Write one whole object on each line, and no comments."
         ) from error
-    if not isinstance(record, dict):
-        raise ConfoundryError(f"{place} is not a JSON object. Write one object on each line.")
-    return record
 
 
 def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -65,7 +76,7 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-def _as_table(path: Path, rows: list[dict[str, Any]], lines: Sequence[int]) -> Table:
+def _as_table(path: Path, unit: str, rows: list[dict[str, Any]], lines: Sequence[int]) -> Table:
     names = list(dict.fromkeys(name for row in rows for name in row))
     check_size(str(path), len(rows), len(names))
     columns = []
@@ -73,15 +84,15 @@ def _as_table(path: Path, rows: list[dict[str, Any]], lines: Sequence[int]) -> T
         cells = [row.get(name) for row in rows]
         if (column := _as_column(cells)) is None:
             # Numbers among quoted ones, or a word among them: as text, the odd cell can be named.
-            cells = [_as_text(f"{path}, line {lines[n]}", cell) for n, cell in enumerate(cells)]
+            cells = [_as_text(f"{unit} {lines[n]}", cell) for n, cell in enumerate(cells)]
             if (column := _as_column(cells)) is None:
                 row = bisect_right(range(len(cells)), False, key=partial(_clash, cells))
                 raise ConfoundryError(
-                    f"{path}, line {lines[row]}: column '{name}' mixes kinds of value. "
+                    f"{unit} {lines[row]}: column '{name}' mixes kinds of value. "
                     "Correct or remove that step."
                 )
         columns.append(column)
-    return Table(str(path), names, columns, lambda row: f"{path}, line {lines[row]}")
+    return Table(str(path), names, columns, lambda row: f"{unit} {lines[row]}")
 
 
 def _as_text(place: str, cell: Any, depth: int = 0) -> Any:

@@ -16,7 +16,7 @@ from confoundry.data.images import SKIPPED, is_image, skipped_images
 from confoundry.data.limits import check_size
 from confoundry.data.tables.joining import join_tables
 from confoundry.data.tables.log import from_table
-from confoundry.data.tables.nested import spread
+from confoundry.data.tables.nested import printed_lists, spread
 from confoundry.data.tables.table import Table
 from confoundry.errors import ConfoundryError
 
@@ -54,17 +54,22 @@ def from_records(source: str, parts: Mapping[str, Any], columns: Columns) -> Dem
         whole.parts = files, np.array(list(steps))
     if others := [name for name in tables if name not in steps]:
         whole.notices.append(f"These files hold no steps, and are not read: {listing(others)}.")
+        acted = Columns(obs=columns.action or ("action*",)).has_observations
+        apart = [name for name in others if acted(tables[name].names)]
+        if columns.with_actions and apart and not acted(whole.names):
+            raise ConfoundryError(
+                f"{source} keeps its actions in files of their own, such as {apart[0]}. Join each "
+                "to its observations, so that a row holds both."
+            )
     return from_table(whole, columns)
 
 
 def _flat(table: Table) -> Table:
     """Spread each column of lists or structs over plain columns."""
-    if table.separator is not None:
-        return table
     pairs = []
     images: list[str] = []
     for name, column in zip(table.names, table.columns, strict=True):
-        pairs += spread(table.source, name, column, images)
+        pairs += spread(table.source, name, printed_lists(column), images)
     check_size(table.source, len(table), len(pairs))
     names, cells = [name for name, _ in pairs], [column for _, column in pairs]
     return replace(

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from confoundry.data.columns import Columns, name_key
+from confoundry.data.boundaries import are_codes, ends_from
+from confoundry.data.columns import LIKE_EPISODES, START_NAMES, Columns, name_key
 from confoundry.data.tables.nested import plain
 from confoundry.data.tables.numbers import NumberReader
 from confoundry.data.tables.ordering import Order, keeps_file_order, order_rows, rank_episodes
@@ -54,7 +55,13 @@ def _episodes(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's episode index, and the ids."""
     if position is not None:
-        return rank_episodes(table, position)
+        ranks, ids = rank_episodes(table, position)
+        key = name_key(table.names[position])
+        is_flag = key in START_NAMES or (len(ids) <= 3 and are_codes(ranks))
+        if not is_flag or LIKE_EPISODES.search(key):
+            return ranks, ids
+        kind = "starts" if key in START_NAMES else "codes"
+        flagged = ends_from(table.source, kind, ranks, len(ranks))
     parts, names = table.parts if table.parts and columns.episode != "" else (None, None)
     starts = np.zeros(len(table), bool)
     if flagged is not None:
@@ -153,8 +160,12 @@ def _check_ties(table: Table, roles: Roles, step: int, order: Order, copies: boo
         within = f" of episode {shown(table.cells(roles.episode)[second[0]])}"
         advice = "Remove or renumber one of the two"
     if separating:
-        advice = f"Column '{separating}' tells such rows apart. If it marks episodes, " + (
-            f"pass --episode '{separating}'" if roles.episode is None else "join it to their ids"
+        names = (
+            separating if roles.episode is None else f"{separating},{table.names[roles.episode]}"
+        )
+        advice = (
+            f"Column '{separating}' tells such rows apart. If it marks episodes, "
+            f"pass --episode '{names}'"
         )
     earlier = table.place(first[0]).removeprefix(f"{table.source}, ")
     raise table.fault(

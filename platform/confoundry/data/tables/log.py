@@ -1,14 +1,18 @@
 """From a table with a row for each step to demonstrations."""
 
+import re
+import shlex
 from typing import Any
 
 import numpy as np
 
 from confoundry.data.actions import labelled, with_guessed_action_kind
-from confoundry.data.columns import Columns, listing
+from confoundry.data.boundaries import describe_inner_flags
+from confoundry.data.columns import LIKE_EPISODES, LIKE_STEPS, Columns, listing, name_key
 from confoundry.data.demonstrations import Demonstrations, drop_rows, level_name
 from confoundry.data.limits import MAX_LEVELS, check_size
 from confoundry.data.tables.episodes import arrange
+from confoundry.data.tables.keys import with_keys
 from confoundry.data.tables.levels import holds_words, read_levels
 from confoundry.data.tables.numbers import NumberReader
 from confoundry.data.tables.ordering import own_values
@@ -23,17 +27,28 @@ def from_table(table: Table, columns: Columns) -> Demonstrations:
     """The log in a table, whose columns get their roles by name."""
     if not len(table):
         raise ConfoundryError(f"{table.source} has a header but no rows. Export it again.")
+    table, columns = with_keys(table, columns)
     roles = assign_roles(table, columns)
+
+    def advice(option: str, likely: re.Pattern[str]) -> str:
+        names = (table.names[position] for position in roles.unused)
+        name = next((name for name in names if likely.search(name_key(name))), None)
+        if name is None:
+            return f"If there is one, pass {option}."
+        return f"If '{name}' is one, pass {option} {shlex.quote(name)}."
+
     if roles.episode is None:
         reading = "the log is one long episode"
         if roles.optional.keys() - {"rewards"}:
             reading = "an episode ends at each flagged row"
         elif table.parts is not None and columns.episode != "":
             reading = "each file is an episode"
-        table.notices.append(f"No episode column, so {reading}. If there is one, pass --episode.")
+        table.notices.append(
+            f"No episode column, so {reading}. {advice('--episode', LIKE_EPISODES)}"
+        )
     if roles.step is None:
         table.notices.append(
-            "No step column, so rows keep the file's order. If there is one, pass --step."
+            f"No step column, so rows keep the file's order. {advice('--step', LIKE_STEPS)}"
         )
     return assemble(table, roles, columns)
 
@@ -60,6 +75,9 @@ def assemble(table: Table, roles: Roles, columns: Columns) -> Demonstrations:
         "table_rows": rows,
     }
     last = rows[np.cumsum(lengths) - 1]
+    for role in optional.keys() - {"rewards"} if columns.episode is None else ():
+        name, ends = table.names[roles.optional[role]], np.isin(rows, last, kind="table")
+        table.notices += describe_inner_flags(name, optional[role][ordered] != 0, ends)
     fields |= {name: optional[name][last] != 0 for name in optional.keys() - {"rewards", "done"}}
     if "rewards" in optional:
         fields["rewards"] = optional["rewards"][ordered]

@@ -1,6 +1,7 @@
 """Arrow columns whose cells are lists or structs."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,11 @@ import pyarrow.compute as pc
 from confoundry.data.images import is_image
 from confoundry.data.limits import MAX_COLUMNS, check_nesting
 from confoundry.errors import ConfoundryError
+
+_PRINTED_LIST = re.compile(
+    r"(?s)\s*(array\(|tensor\()?(\[|\((?=.*,))[\[\s]*(np\.\w+\()?[-+.\d].*[\])]\s*"
+)
+_LIST_MARKS = r"array\(|tensor\(|np\.\w+\(|dtype=[\w.]+|[\[\](),]"
 
 
 def plain(column: Any) -> Any:
@@ -76,6 +82,15 @@ def to_arrays(
     if isinstance(entries, dict):
         raise ConfoundryError(f"{source}: column '{name}' holds lists of records. Flatten it.")
     return entries.reshape(len(column), width, *entries.shape[1:])
+
+
+def printed_lists(column: Any) -> Any:
+    """Text such as `[0.1, 0.2]` or `array([0.1 0.2])` as lists. Other columns stay as they are."""
+    if not is_text(column) or not _PRINTED_LIST.fullmatch(column[0].as_py() or ""):
+        return column
+    text = pc.replace_substring_regex(plain(column), _LIST_MARKS, " ")
+    text = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.equal(text, ""), None, pc.utf8_split_whitespace(text))
 
 
 def spread(

@@ -14,6 +14,7 @@ from confoundry.data.tables.table import Table, shown
 
 _SAMPLE_ROWS = 2000
 _OTHER_MARK = {".": ",", ",": "."}
+_TRUTHS = ("false", "true", "0", "1", "no", "yes")
 _MINUS = "\N{MINUS SIGN}"
 _GROUPING = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\u2019"
 
@@ -82,9 +83,10 @@ class NumberReader:
         return values
 
     def _parse(self, position: int, text: Any) -> Any:
-        if text.drop_null()[0].as_py().lower() in ("true", "false"):
-            with suppress(pa.ArrowInvalid):
-                return text.cast(pa.bool_())
+        if text.drop_null()[0].as_py().isalpha():
+            places = pc.index_in(pc.ascii_lower(text), pa.array(_TRUTHS))
+            if places.null_count == text.null_count:
+                return pc.bit_wise_and(places, 1)
         mark = self._mark(position, text)
         if mark == ".":
             with suppress(pa.ArrowInvalid):

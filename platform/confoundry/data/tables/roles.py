@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from confoundry.data.columns import (
     EPISODE_NAMES,
     OPTIONAL,
+    START_NAMES,
     STEP_NAMES,
     Columns,
     Header,
@@ -23,7 +24,7 @@ _ACTION_EXTRA = re.compile(
 )
 # These may be actions themselves, unless a plain `action` or `action_0` stands beside them.
 _ABOUT_AN_ACTION = re.compile(
-    r"_(values?|q|advantage|confidence|score|weight|mean|std|noise)(_\d+)?$"
+    r"_(values?|q|advantage|confidence|score|weight|mean|std|noise|id|time|source)(_\d+)?$"
 )
 _OBSERVATION_EXTRA = re.compile(rf"(^|_)({_ANY_EXTRA})(_|$)")
 _FUTURE = ("next", "new", "prime", "tp1")
@@ -56,6 +57,8 @@ def assign_roles(table: Table, columns: Columns) -> Roles:
     if step is None and columns.step is None:
         step = header.take_first(STEP_NAMES)
     optional = {role: header.take_first(names) for role, names in OPTIONAL.items()}
+    if episode is None and columns.episode is None:
+        episode = header.take_first(START_NAMES)
     # `--obs '*'` means all the rest, so it goes last.
     for name in [name for name in obs if name not in seen and name != "*"]:
         seen[name] = _observed(table, header.take([name], "--obs"), columns)
