@@ -249,6 +249,7 @@ def test_limits_are_stated(log, refusal, monkeypatch):
         ),
         ("log.jsonl", b'{"action": 1, "obs": ' + b"[" * 30 + b"1" + b"]" * 30 + b"}", "16 levels"),
         ("log.jsonl", b'{"obs":' * 5000, "line 1"),
+        ("log.json", b'[\n{"obs": 1},\n{"obs": 2,}\n]', "line 3 .*trailing comma"),
         ("log.json", b'[{"obs": 1}, 2]', "record 2 is not a JSON object"),
     ],
     ids=lambda value: str(value)[:20],

@@ -1,10 +1,10 @@
 """JSON Lines, or a JSON array: objects that are each a step, an episode or a batch of RLlib's."""
 
 import json
+import re
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,8 @@ from confoundry.data.tables.joining import join_tables
 from confoundry.data.tables.table import Table
 from confoundry.errors import ConfoundryError
 
+# An array of objects, an indented object, or a single line.
+_ONE_VALUE = re.compile(r"\s*+(\[\s*[{\]]|\{\s*\n|\S.*+\s*\Z)")
 _ROWS_A_CHUNK = 20_000
 
 
@@ -44,14 +46,14 @@ def read_json_lines(path: Path) -> Table:
 
 def _records(path: Path, text: str) -> tuple[str, Iterable[tuple[int, Any]]]:
     """What a message counts, and each record with its number. The text may be one JSON value."""
-    with suppress(ValueError, RecursionError):
-        whole = json.loads(text, object_pairs_hook=_without_repeated_keys)
-        if isinstance(whole, dict) and whole and all(map(_is_by_row, whole.values())):
-            rows = dict.fromkeys(row for column in whole.values() for row in column)
-            whole = [{name: column.get(row) for name, column in whole.items()} for row in rows]
-        return f"{path}, record", enumerate(whole if isinstance(whole, list) else [whole], 1)
-    lines = ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
-    return f"{path}, line", ((n, _parse_line(f"{path}, line {n}", line)) for n, line in lines)
+    if not _ONE_VALUE.match(text):
+        lines = ((n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip())
+        return f"{path}, line", ((n, _parse(path, line, n)) for n, line in lines)
+    whole = _parse(path, text)
+    if isinstance(whole, dict) and whole and all(map(_is_by_row, whole.values())):
+        rows = dict.fromkeys(row for column in whole.values() for row in column)
+        whole = [{name: column.get(row) for name, column in whole.items()} for row in rows]
+    return f"{path}, record", enumerate(whole if isinstance(whole, list) else [whole], 1)
 
 
 def _is_by_row(column: Any) -> bool:
@@ -59,13 +61,15 @@ def _is_by_row(column: Any) -> bool:
     return isinstance(column, dict) and all(map(str.isdigit, column))
 
 
-def _parse_line(place: str, line: str) -> Any:
+def _parse(path: Path, text: str, first_line: int = 1) -> Any:
     try:
-        return json.loads(line, object_pairs_hook=_without_repeated_keys)
+        return json.loads(text, object_pairs_hook=_without_repeated_keys)
     except (ValueError, RecursionError) as error:
+        below = getattr(error, "lineno", 1) - 1
         raise ConfoundryError(
-            f"{place} is cut short or is not JSON ({getattr(error, 'msg', error)}); it starts with "
-            f"{line[:20]!r}. Write one whole object on each line, and no comments."
+            f"{path}, line {first_line + below} is cut short or is not JSON "
+            f"({getattr(error, 'msg', error)}); it starts with {text.split('\n')[below][:20]!r}. "
+            "Write one array of objects, or a whole object on each line, and no comments."
         ) from error
 
 
