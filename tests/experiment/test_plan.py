@@ -35,6 +35,13 @@ def load(tmp_path):
     return load
 
 
+@pytest.mark.parametrize("label", ["_ours", "../β: 50% & $x$", "=1+1", "克隆 ✅"])
+def test_a_label_is_any_line_of_text_and_never_a_path(label, load):
+    trial = load(BASE.replace("- bc", f"- {{name: bc, label: '{label}'}}")).trials[0]
+    assert trial.label == label
+    assert trial.id.isascii() and not {*trial.id} & {*"./ $"}
+
+
 def test_the_grid_is_every_combination(load):
     found = {(t.label, t.environment.k, t.seed) for t in load().trials}
     assert found == {(m, k, s) for m in ("bc", "dml-il") for k in (1, 5) for s in (0, 1)}
@@ -51,7 +58,7 @@ def test_the_grid_is_every_combination(load):
         ("- bc", "- dmlil", 5, "Did you mean 'dml-il'"),
         ("- bc", "- dml-il", 6, "listed twice"),
         ("- bc", "- {folds: 2}", 5, "needs a 'name'"),
-        ("- bc", "- {name: bc, label: '=1+1'}", 5, "label"),
+        ("- bc", '- {name: bc, label: "a\\nb"}', 5, "label"),
         ("name: ticket", "name: tickets", 2, "Did you mean 'ticket'"),
         ("name: ticket", "name: ticket\n  varient: paper", 4, "Did you mean 'variant'"),
         ("name: demo", "name: ../up", 1, "Start with a letter"),

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from confoundry.cli.experiments import ClusterOption
-from confoundry.cli.terminal import console, errors
+from confoundry.cli.terminal import console
 from confoundry.errors import ConfoundryError
 
 
@@ -40,8 +40,6 @@ def compare(
 
     results, page = write_comparison(folders, out, apart)
     print_summary(console, results)
-    for warning in results.warnings:
-        errors.print(warning, style="yellow")
     console.print(f"Report: {page.resolve()}")
 
 

@@ -13,10 +13,9 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def check_name(name: str) -> str:
-    """A name that can stand in a path, a spreadsheet and a page."""
-    if isinstance(name, str):
-        name = unicodedata.normalize("NFC", name)  # macOS writes an accent as a second character.
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w .,+=()-]{0,99}", name):
+    """A name that can stand in a path."""
+    name = unicodedata.normalize("NFC", name)  # macOS writes an accent as a second character.
+    if not re.fullmatch(r"\w[\w .,+=()-]{0,99}", name):
         raise ValueError("Start with a letter or digit; then spaces and . , + = ( ) - _ may follow")
     return name
 

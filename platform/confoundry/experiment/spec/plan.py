@@ -3,7 +3,9 @@
 import copy
 import itertools
 import math
+import re
 import sys
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,7 +19,7 @@ from confoundry.envs.environment import Environment
 from confoundry.errors import ConfoundryError, suggest
 from confoundry.experiment.spec.catalog import METHODS, get_method
 from confoundry.experiment.spec.document import Document, read_document
-from confoundry.experiment.spec.experiment import MAX_TRIALS, Demos, ExperimentSpec, check_name
+from confoundry.experiment.spec.experiment import MAX_TRIALS, Demos, ExperimentSpec
 from confoundry.experiment.spec.inputs import digest_path, module_files
 from confoundry.experiment.spec.keys import apply_override, assign, expand_names
 from confoundry.experiment.spec.trial import Trial
@@ -26,6 +28,7 @@ from confoundry.method import Method
 from confoundry.options import KeyPath
 
 SWEEPABLE = ("env", "demos.", "methods.", "evaluation.")
+_LABEL = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,100}")
 
 
 @dataclass(frozen=True)
@@ -225,10 +228,11 @@ def _recorded_options(method: Method, environment: Environment | None) -> dict[s
 
 
 def _label(given: Any, name: str, taken: dict) -> str:
-    try:
-        label = name if given is None else check_name(given)
-    except ValueError as error:
-        raise ConfoundryError(f"the label {given!r} will not do. {error}.") from error
+    if given is not None and not (isinstance(given, str) and _LABEL.fullmatch(given.strip())):
+        raise ConfoundryError(
+            f"the label {given!r} will not do. Write one line of up to 100 characters, in quotes."
+        )
+    label = name if given is None else unicodedata.normalize("NFC", given.strip())
     if label in taken:
         raise ConfoundryError(f"'{label}' is listed twice. Give one of them a 'label'.")
     return label
