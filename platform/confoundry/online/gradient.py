@@ -47,6 +47,8 @@ def compiled(function: TensorFunction, example: Sequence[Tensor]) -> TensorFunct
 
     inputs = [tensor.detach().clone() for tensor in example]
     graph = make_fx(lambda *tensors: function(*tensors).detach())(*inputs)
+    # It would warn that CUDA is missing.
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
     # One thread: a pool of compiler processes would take cores from other trials.
     options = {"compile_threads": 1, "size_asserts": False}
     kernel = torch.compile(graph.forward, fullgraph=True, dynamic=False, options=options)
