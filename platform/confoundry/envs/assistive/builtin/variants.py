@@ -10,6 +10,7 @@ from confoundry.envs.assistive.builtin.feeding import FeedingEnv
 from confoundry.envs.assistive.geometry import norm
 
 NEAR_THE_FACE = 0.12
+SPARED_SHARE = 0.8
 SEEN_FROM = math.radians(15)
 
 
@@ -38,3 +39,8 @@ class BathingSiteEnv(BathingEnv):
         super().prepare()
         on_forearm = np.arange(len(self.wanted)) >= len(self._bones[0][0])
         self.wanted = on_forearm == (self.patient.need == 1)
+
+    def judge(self) -> Outcome:
+        outcome = super().judge()
+        spared = self.dirty[~self.wanted].mean() >= SPARED_SHARE
+        return outcome._replace(success=outcome.success and spared)
