@@ -34,6 +34,19 @@ def test_matching_finds_the_importance_weights_and_leaves_equal_strategies_alone
     assert alike.importance_weights() == pytest.approx(1)
 
 
+def test_an_ending_that_one_trajectory_reached_is_a_strategy():
+    ends = np.repeat([0.0, 1, 2], [20, 9, 1])
+    assert find_strategies([np.array([[0], [end]]) for end in ends]).tolist() == ends.tolist()
+
+
+def test_a_lucky_probe_does_not_lend_its_context_to_the_wrong_strategy():
+    wanted = np.arange(40) % 2
+    returns = np.eye(2)[wanted]
+    returns[0] = [0, 1]
+    matching = Matching.from_returns(np.array([0, 1]), wanted[:, None].astype(float), returns)
+    assert matching.draw_contexts(np.ones(1000, int), np.random.default_rng(0)).all()
+
+
 class Fork(gym.Env):
     """Five steps along a line. Only the end that the context names pays."""
 

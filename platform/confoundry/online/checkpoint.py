@@ -54,5 +54,6 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
     """Version 1 always started from scratch, never validated, and kept no episode in progress."""
     steps = state.pop("steps")
     sampler = {"steps": steps, "restarted_at": steps, "played_steps": 0, "longest": 0}
-    added = {"start": "scratch", "selection": {}, "matching": None, "validation": [0, 0]}
+    added: dict[str, Any] = {"start": "scratch", "selection": {}, "matching": None}
+    added |= {"validation": [0, 0]}
     return state | added | {"sampler": sampler | {"history": np.empty(0)}}

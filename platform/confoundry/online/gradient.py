@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -50,7 +51,7 @@ def compiled(function: TensorFunction, example: Sequence[Tensor]) -> TensorFunct
     # It would warn that CUDA is missing.
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
     # One thread: a pool of compiler processes would take cores from other trials.
-    options = {"compile_threads": 1, "size_asserts": False}
+    options: dict[str, Any] = {"compile_threads": 1, "size_asserts": False}
     kernel = torch.compile(graph.forward, fullgraph=True, dynamic=False, options=options)
     try:
         kernel(*inputs)

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy.special import softmax
+from torch.nn.functional import cross_entropy
 
 PHASES = 10
 SEPARATION = 7.0
@@ -13,6 +15,7 @@ LEAST_SHARE = 0.1
 MOST_STRATEGIES = 4
 MOST_ENDINGS = 8
 EM_STEPS = 5
+RIDGE = 0.05
 SOFTNESS = 0.25
 """A lead of this many deviations of the return makes a strategy e times as likely."""
 
@@ -45,11 +48,15 @@ def find_strategies(trajectories: list[np.ndarray]) -> np.ndarray:
 
 
 def _endings(lasts: np.ndarray, firsts: np.ndarray) -> np.ndarray | None:
-    """The few places that recur among the last observations. A stray one joins the nearest."""
+    """The commonest places among the last observations, if nearly all recur.
+
+    A place that one trajectory reached counts: under a shift, it may be the one that matters.
+    """
     places, counts = np.unique(lasts, axis=0, return_counts=True)
-    places = places[counts > 1]
-    if not 2 <= len(places) <= MOST_ENDINGS or np.sum(counts == 1) > LEAST_SHARE * len(lasts):
+    recurring, lone = np.sum(counts > 1), np.sum(counts == 1)
+    if not 2 <= recurring <= MOST_ENDINGS or lone > LEAST_SHARE * len(lasts):
         return None
+    places = places[np.sort(np.argsort(-counts, kind="stable")[:MOST_ENDINGS])]
     nearest = np.square(lasts[:, None] - places).sum(axis=2).argmin(axis=1)
     return None if _predictable(nearest == np.bincount(nearest).argmax(), firsts) else nearest
 
@@ -97,11 +104,13 @@ class Matching:
         strategies: (E,) each logged trajectory's strategy.
         contexts: (P, C).
         chances: (P, K), with rows that sum to 1.
+        trend: (P, K) the same, smoothed over contexts, which shows up a lucky probe.
     """
 
     strategies: np.ndarray
     contexts: np.ndarray
     chances: np.ndarray
+    trend: np.ndarray
 
     @classmethod
     def from_returns(
@@ -117,7 +126,7 @@ class Matching:
         for _ in range(EM_STEPS):
             chances = softmax(np.log(shares + 1e-12) + returns / temperature, axis=1)
             shares = chances.sum(axis=0)
-        return cls(strategies, contexts, chances)
+        return cls(strategies, contexts, chances, _softmax_regression(contexts, chances))
 
     def importance_weights(self) -> np.ndarray:
         """(E,) the share of the agent's contexts that want its strategy, over the log's share."""
@@ -127,8 +136,28 @@ class Matching:
     def draw_contexts(self, trajectories: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(N, C) for each of these trajectories, a context that its strategy suits."""
         chosen = np.empty(len(trajectories), int)
-        # The power favours contexts in which the probes left no doubt.
-        for strategy, chances in enumerate(self.chances.T**4 + 1e-12):
+        # The power favours contexts in which the probes left no doubt, and like contexts agree.
+        for strategy, chances in enumerate((self.chances * self.trend).T ** 4 + 1e-30):
             rows = self.strategies[trajectories] == strategy
             chosen[rows] = rng.choice(len(chances), rows.sum(), p=chances / chances.sum())
         return self.contexts[chosen]
+
+
+def _softmax_regression(inputs: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """The (P, K) fitted values of a ridge-penalised logistic regression on (P, C) inputs."""
+    scaled = (inputs - inputs.mean(axis=0)) / (inputs.std(axis=0) + 1e-12)
+    rows, targets = torch.tensor(scaled).double(), torch.tensor(chances)
+    slopes, intercepts = (
+        torch.zeros(size, chances.shape[1], dtype=torch.float64, requires_grad=True)
+        for size in (rows.shape[1], 1)
+    )
+    optimizer = torch.optim.LBFGS([slopes, intercepts], max_iter=100, line_search_fn="strong_wolfe")
+
+    def objective() -> torch.Tensor:
+        optimizer.zero_grad()
+        errors = cross_entropy(rows @ slopes + intercepts, targets, reduction="sum")
+        (loss := errors + RIDGE * slopes.square().sum()).backward()
+        return loss.detach()
+
+    optimizer.step(objective)
+    return (rows @ slopes + intercepts).softmax(dim=1).numpy(force=True)
