@@ -97,7 +97,7 @@ def run_peer(name, path, setting, seed, target):
 
 
 def run_ours(learn, held, seed, **options):
-    from confoundry.imitation.methods import Bc
+    from confoundry.imitation.estimators.bc import Bc
 
     started = time.process_time()
     policy = Bc(**options).fit(learn, seed)
@@ -107,7 +107,7 @@ def run_ours(learn, held, seed, **options):
 
 def main():
     import confoundry
-    from confoundry.imitation.held_out import split_log
+    from confoundry.imitation.diagnostics.held_out import split_log
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log")

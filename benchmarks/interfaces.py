@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from confoundry.imitation.methods import OFFLINE_METHODS
+from confoundry.imitation.catalog import OFFLINE_METHODS
 
 CLI = str(Path(sys.executable).with_name("confoundry"))
 SYSTEM = ["--set", "system=3"]

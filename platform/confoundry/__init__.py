@@ -22,7 +22,12 @@ _PUBLIC = {
     "Task": "method",
     "Learned": "method",
     "OfflineMethod": "imitation.methods",
+    "NetworkMethod": "imitation.methods",
+    "HistoryMethod": "imitation.methods",
+    "Trainer": "imitation.training",
+    "Problem": "imitation.problem",
     "fit": "imitation.fitting",
+    "diagnose": "imitation.diagnostics.diagnosis",
     "load_results": "experiment.store.results",
     "run_experiment": "experiment.run.runner",
 }

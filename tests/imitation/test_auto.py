@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from confoundry.imitation.held_out import held_out_scores, split_log
+from confoundry.imitation.shrinkage import shrunken_clone
 
 import confoundry
 from confoundry import Demonstrations
-from confoundry.imitation.held_out import held_out_scores, split_log
 from confoundry.imitation.horizon import Autocorrelation
 from confoundry.imitation.methods import Bc, Iv
 from confoundry.imitation.moments import MomentTest
 from confoundry.imitation.problem import Problem
-from confoundry.imitation.shrinkage import shrunken_clone
 from confoundry.imitation.training import Trainer
 
 CONFOUNDED = {

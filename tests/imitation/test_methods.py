@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from confoundry.imitation.dml_il import Mixture
 from torch import distributions
 
 import confoundry
 from confoundry import ConfoundryError, Demonstrations
 from confoundry.imitation.cross_fitting import cross_fit
-from confoundry.imitation.dml_il import Mixture
 from confoundry.imitation.methods import OFFLINE_METHODS, Bc
 from confoundry.imitation.problem import Problem
 from confoundry.imitation.training import Trainer, squared_error

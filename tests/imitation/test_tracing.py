@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from confoundry.imitation.jolts import Jolts, echo
 
 import confoundry
 from confoundry import Demonstrations
 from confoundry.envs.noise import moving_average
-from confoundry.imitation.jolts import Jolts, echo
 from confoundry.imitation.methods import Bc, BcSeq
 from confoundry.imitation.problem import Problem
 

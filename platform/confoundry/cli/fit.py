@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from confoundry.cli.log_options import Reading, reads_log
 from confoundry.cli.policies import ForceOption, JsonOption, SeedOption, parse_settings
 from confoundry.cli.terminal import console, errors
+
+VERDICT_COLOURS = {"sound": "green", "doubtful": "yellow", "unsound": "red"}
+SHOWN_EFFECTS = 12
 
 
 @reads_log()
@@ -31,31 +34,54 @@ def fit(
     *,
     reading: Reading,
 ) -> None:
-    """Fit a policy to a log, and say whether plain cloning would have misled you."""
+    """Fit a policy to a log, and say what rule it follows and whether to trust it."""
     from confoundry.data.load import load_demonstrations
     from confoundry.files import check_folder, check_not_input, writing_folder
-    from confoundry.imitation.account import describe
-    from confoundry.imitation.fitting import fit
-    from confoundry.imitation.methods import offline_method
+    from confoundry.imitation.catalog import offline_method
     from confoundry.policy.storage import POLICY_FOLDER
-    from confoundry.report.fit_page import write_fit_report
 
     check_not_input(out, log)
     check_folder(out, POLICY_FOLDER, force)
     options = {"k": k} | parse_settings(settings, "method.")
     offline_method(method, options)
     demonstrations = load_demonstrations(log, **reading)
+    # torch takes a second to import, so every mistake above is answered first.
+    from confoundry.imitation.fitting import fit_with_survey
+    from confoundry.report.fit_page import write_fit_report
+
     with errors.status(f"Fitting {method}"):
-        policy = fit(demonstrations, method, seed=seed, **options)
-    found = policy.diagnostics
+        policy, survey = fit_with_survey(demonstrations, method, seed, options)
     with writing_folder(out, POLICY_FOLDER, force) as draft:
         policy.save(draft)
-        page = found and out / write_fit_report(found, describe(found), draft).name
+        page = out / write_fit_report(policy, survey, out.resolve().name, draft).name
+    found = policy.spec.about["diagnostics"]
     if as_json:
         print(json.dumps(found, indent=2))
         return
-    if found:
-        for warning in found["warnings"]:
-            console.print(f"WARNING: {warning}", style="bold red")
-        console.print(*describe(found), f"Report: {page}", sep="\n")
-    console.print(f"Policy: {out}")
+    _show(found)
+    console.print(f"Report: {page}\nPolicy: {out}")
+
+
+def _show(found: dict[str, Any]) -> None:
+    from rich.table import Table
+
+    from confoundry.imitation.diagnostics import account
+
+    verdict = found["verdict"]
+    console.print(f"Verdict: {verdict}", style=f"bold {VERDICT_COLOURS[verdict]}")
+    for reason in found["reasons"]:
+        console.print(f"  {reason}" if verdict == "sound" else f"  WARNING: {reason}")
+    console.print(*(f"  Next: {step}" for step in found["next_steps"]), sep="\n")
+    if shown := account.strongest_effects(found, SHOWN_EFFECTS):
+        table = Table(*account.EFFECT_COLUMNS, box=None)
+        for effect in shown:
+            table.add_row(*account.effect_row(effect))
+        console.print("", table)
+    if hidden := len(found["effects"]) - len(shown):
+        console.print(f" {hidden:,} weaker effects are in diagnostics.json.")
+    sentences = [
+        account.about_cloning(found),
+        account.about_inputs(found),
+        *account.statistics(found),
+    ]
+    console.print("", *sentences, *(f"Note: {notice}" for notice in found["notices"]), sep="\n")

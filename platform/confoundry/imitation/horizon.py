@@ -1,5 +1,6 @@
 """Reading the noise horizon k off a residual's autocorrelation."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,12 @@ from confoundry.imitation.moments import NEGLIGIBLE, block_sums, t_statistics
 from confoundry.imitation.problem import MIN_LAGGED_STEPS, Problem
 
 MAX_LAG = 60
+GENEROUS_K, MARGIN = 20, 1.15
 SMALL_CORRELATION = 0.05
 SIGNIFICANT_T = 3.0
-FLAT_SHARE = 0.25
-"""The curve is flat where it falls by less than this share of its mean rate so far."""
+FLAT_SHARE, FLOOR_MEMORY = 0.25, 0.94
+"""The curve is flat where it falls by less than the first share of its mean rate so far, and
+keeps the second share of its height a step, which a fading noise does not."""
 
 
 def longest_lag(problem: Problem) -> int:
@@ -54,16 +57,23 @@ class Autocorrelation:
         """
         last = len(self.values) - 1
         for lag in range(1, last + 1):
-            gone = not any(map(self.is_correlated, range(lag, min(lag + 1, last) + 1)))
+            gone = not any(map(self.is_correlated, range(lag, min(2 * lag, lag + 4, last) + 1)))
             if gone or self._is_flat_from(lag):
                 return lag
         return None
 
+    def safe_k(self) -> int:
+        """The horizon, rounded up: too small a k biases a fit, and too large a one costs little."""
+        horizon = self.horizon()
+        k = GENEROUS_K if horizon is None else horizon if horizon < 3 else horizon * MARGIN
+        return max(1, min(math.ceil(k), len(self.values) - 2))
+
     def _is_flat_from(self, lag: int) -> bool:
         """Looks an even number of lags ahead, so that a zigzag cancels."""
         rate_so_far = (1 - self.values[lag]) / lag
-        return all(
+        return self.values[lag] > 0 and all(
             lag + ahead < len(self.values)
-            and self.values[lag] - self.values[lag + ahead] < FLAT_SHARE * rate_so_far * ahead
+            and abs(self.values[lag] - self.values[lag + ahead]) < FLAT_SHARE * rate_so_far * ahead
+            and self.values[lag + ahead] > FLOOR_MEMORY**ahead * self.values[lag]
             for ahead in (2, min(max(2, lag // 2 * 2), 6))
         )

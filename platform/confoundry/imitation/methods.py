@@ -1,21 +1,25 @@
-"""The offline methods and their options. Each estimator is in the module that its class names.
+"""What offline methods have in common. Each of ours is a file in `estimators`.
 
 Notation: x_t is the policy's input (the last `history` observations), a_t the logged action and
 z_t the history up to t-k. The noise in a_t is independent of z_t, so E[a_t - pi(x_t) | z_t] = 0.
 """
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 import gymnasium as gym
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field
 
 from confoundry.errors import ConfoundryError
+from confoundry.imitation.settings import Training
 from confoundry.method import Learned, Log, Method, Task, discard
-from confoundry.registry import Registry
 
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
     from confoundry.envs.environment import Environment
+    from confoundry.imitation.survey import Survey
+    from confoundry.imitation.training import Trainer
+    from confoundry.policy.network import Networks
     from confoundry.policy.policy import Policy
 
 MAX_K = 1000
@@ -23,26 +27,32 @@ NO_DISCRETE = (
     "It assumes noise that adds to a number, and these actions are discrete. "
     "Use auto, bc or bc-seq."
 )
-PAPER_PRESET = {
-    "width": 256,
-    "activation": "relu",
-    "epochs": 150,
-    "batch_size": 64,
-    "learning_rate": 1e-4,
-    "weight_decay": 1e-4,
-}
 
 
 class OfflineMethod(Method):
-    """Learns from a log alone. Subclass it and write `fit`."""
+    """Learns from a log alone. Subclass it and write `fit`, or see `NetworkMethod`."""
 
     needs_environment: ClassVar[bool] = False
     handles_discrete: ClassVar[bool] = False
+    uses_k: ClassVar[bool] = True
 
-    k: int | None = Field(None, ge=1, le=MAX_K)
-    """The noise horizon. By default the environment's, or else an estimate."""
+    k: Annotated[int, Field(ge=1, le=MAX_K)] | Literal["estimate"] | None = None
+    """The noise horizon. By default the environment's true one, where it has one. `estimate`
+    reads it from the log, as `fit` does."""
+
+    @property
+    def given_k(self) -> int | None:
+        """`k`, if it is a number."""
+        return self.k if isinstance(self.k, int) else None
 
     def fit(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Policy:
+        """Learn a policy.
+
+        Args:
+            demonstrations: all that the method may see.
+            seed: equal seeds must give equal policies.
+            log: takes a step and the learning curves' values at it.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define fit().")
 
     def check(self, environment: Environment) -> None:
@@ -50,186 +60,92 @@ class OfflineMethod(Method):
             raise ConfoundryError(NO_DISCRETE)
 
     def learn(self, task: Task) -> Learned:
-        assert task.demonstrations is not None
-        k = self.k or (task.environment.noise_horizon() if task.environment else None)
-        policy = self.model_copy(update={"k": k}).fit(task.demonstrations, task.seed, task.log)
-        chosen = (policy.diagnostics or {}).get("estimator")
-        return Learned(policy, {"estimator": chosen} if chosen else {})
+        from confoundry.imitation.survey import estimate_k
+
+        log, k, metrics = task.demonstrations, self.given_k, dict[str, float | str]()
+        assert log is not None
+        if self.uses_k:
+            source = "option"
+            if self.k is None and task.environment:
+                k, source = task.environment.noise_horizon(), "environment"
+            # A user's own `fit` gets an estimate only on request, as that takes seconds.
+            if k is None and (self.k or isinstance(self, NetworkMethod)):
+                k, source = estimate_k(log, task.seed), "estimate"
+            metrics |= {"k_used": k, "k_source": source} if k else {}
+        policy = self.model_copy(update={"k": k}).fit(log, task.seed, task.log).with_support(log)
+        if estimator := policy.spec.about.get("estimator"):
+            metrics["estimator"] = estimator
+        return Learned(policy, metrics)
 
 
-class NetworkMethod(OfflineMethod):
-    """A two-layer network, trained by AdamW with cosine decay."""
+class NetworkMethod(OfflineMethod, Training):
+    """A method that trains networks with the shared loop. Subclass it and write `estimate`."""
 
-    module: ClassVar[str]
-    uses_k: ClassVar[bool] = True
-    needs_shortcut: ClassVar[bool] = False
+    name: ClassVar[str] = ""
+    """What its saved policies call it. By default, the class's name."""
+    search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "learning_rate": {"loguniform": [3e-4, 3e-2]},
+        "weight_decay": {"loguniform": [1e-3, 1.0]},
+        "width": {"choice": [64, 128]},
+    }
 
-    preset: Literal["paper"] | None = None
-    """`paper` takes the paper's sizes and rates, and a history of k+3, where none is given."""
-    width: int | None = Field(None, ge=1, le=4096)
-    """Units in each hidden layer. By default 64, or 128 from ten observation entries up."""
-    activation: Literal["silu", "relu", "tanh"] = "silu"
-    epochs: int | None = Field(None, ge=1, le=100_000)
-    """By default about 40 on 20,000 steps: more on a small log, fewer on a large one."""
-    batch_size: int = Field(512, ge=2, le=50_000)
-    learning_rate: PositiveFloat = 1e-2
-    weight_decay: NonNegativeFloat = 0.1
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    def estimate(self, trainer: Trainer, k: int) -> Networks:
+        """Train a policy network.
 
-    @model_validator(mode="before")
-    @classmethod
-    def _apply_preset(cls, values: Any) -> Any:
-        return PAPER_PRESET | values if values.get("preset") == "paper" else values
+        Args:
+            trainer: the training loop. Its `problem` holds the scaled log, and gives the windows
+                and the instruments of any rows.
+            k: the noise horizon, given or estimated.
+
+        Returns:
+            Networks from `trainer.policy_networks`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define estimate().")
 
     def window(self, k: int) -> int:
         """How many observations the policy sees."""
         return 1
 
-    def fit(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Policy:
-        from confoundry.imitation.fitting import fit_network
+    def survey(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Survey:
+        """The analysis of the log that this method and the diagnostics share."""
+        from confoundry.imitation.survey import Survey
 
-        return fit_network(self, demonstrations, seed, log)
+        return Survey(demonstrations, seed, Training(device=self.device))
+
+    def fit(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Policy:
+        return self.fit_surveyed(self.survey(demonstrations, seed, log), log)
+
+    def fit_surveyed(self, survey: Survey, log: Log = discard) -> Policy:
+        """`fit`, with an analysis that the caller can use again."""
+        from confoundry.imitation.training import one_thread
+
+        name = self.name or type(self).__name__
+        if survey.log.discrete and not self.handles_discrete:
+            raise ConfoundryError(f"'{name}' cannot fit this log. {NO_DISCRETE}")
+        survey.problem.rows(self.given_k or 0)
+        with one_thread():
+            networks, found = self.networks_for(survey, log)
+        about = {"method": name, "options": self.model_dump(), "seed": survey.seed}
+        return survey.problem.policy(networks, about | found)
+
+    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
+        """The trained policy network, and anything to record about it."""
+        from confoundry.imitation.training import Trainer
+
+        k = self.given_k or (survey.k if self.uses_k else 1)
+        return self.estimate(Trainer(survey.problem.reseeded(), self, log), k), {}
 
 
 class HistoryMethod(NetworkMethod):
+    """A `NetworkMethod` whose policy sees several observations."""
+
+    search_space: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        **NetworkMethod.search_space,
+        "history": {"choice": [1, 2, 4, 8]},
+    }
+
     history: int | None = Field(None, ge=1, le=256)
     """How many observations the policy sees, the current one included. By default 4."""
 
     def window(self, k: int) -> int:
         return self.history or (k + 3 if self.preset == "paper" else 4)
-
-
-class Bc(NetworkMethod):
-    """Behavioural cloning on the current observation.
-
-    Minimises |a_t - pi(s_t)|^2, or the cross-entropy for discrete actions.
-    """
-
-    module: ClassVar[str] = "bc"
-    uses_k: ClassVar[bool] = False
-    handles_discrete: ClassVar[bool] = True
-
-
-class BcSeq(HistoryMethod, Bc):
-    """Behavioural cloning on a history of observations.
-
-    Minimises |a_t - pi(x_t)|^2, or the cross-entropy for discrete actions.
-    """
-
-
-class Residuil(NetworkMethod):
-    """ResiduIL: a memoryless policy against an adversary that sees the instrument.
-
-    min_pi max_f E[2 (a_t - pi(s_t)) f(z_t) - f(z_t)^2] + cloning_weight E|a_t - pi(s_t)|^2.
-    """
-
-    module: ClassVar[str] = "residuil"
-
-    batch_size: int = Field(256, ge=2, le=50_000)
-    learning_rate: PositiveFloat = 3e-3
-    cloning_weight: NonNegativeFloat = 0.05
-
-
-class DmlIl(HistoryMethod):
-    """DML-IL: cloning on histories drawn from a cross-fitted roll-out model.
-
-    A Gaussian mixture M(x_t, a_t | z_t) is fitted out of fold. With x, x' and a drawn from it,
-    `independent` minimises |a - pi(x)|^2, `joint` the same with a and x from one draw (which keeps
-    cloning's bias), and `two-sample` the unbiased moment loss (E[a] - pi(x)) (E[a] - pi(x')).
-    """
-
-    module: ClassVar[str] = "dml_il"
-
-    folds: int = Field(3, ge=1, le=20)
-    """1 is the paper's Algorithm 1, without cross-fitting."""
-    components: int = Field(5, ge=1, le=64)
-    loss: Literal["independent", "joint", "two-sample"] = "independent"
-
-
-class Dfiv(HistoryMethod):
-    """Deep feature instrumental variables: two-stage least squares on learned features.
-
-    Stage 1 regresses psi(x_t) on phi(z_t) and stage 2 regresses a_t on that prediction, both by
-    ridge in closed form on each batch. phi descends stage 1's loss and psi stage 2's.
-    """
-
-    module: ClassVar[str] = "dfiv"
-
-    batch_size: int = Field(1024, ge=2, le=50_000)
-    learning_rate: PositiveFloat = 3e-3
-    ridge: PositiveFloat = 0.1
-
-
-class DeepGmm(HistoryMethod):
-    """DeepGMM: the optimally weighted moment game.
-
-    min_pi max_f E[f(z_t) r_t] - E[f(z_t)^2 r_t^2] / 4, where r_t = a_t - pi(x_t), and the second
-    r_t is held fixed.
-    """
-
-    module: ClassVar[str] = "deepgmm"
-
-    batch_size: int = Field(256, ge=2, le=50_000)
-    learning_rate: PositiveFloat = 1e-3
-
-
-class Iv(NetworkMethod):
-    """Memoryless two-stage least squares, on features that cloning has learned.
-
-    pi = cloning + W phi(s_t), where W minimises |E[z_t (a_t - pi(s_t))]|^2 plus a ridge, so that
-    a weak instrument gives cloning. `noise_model` adds the likelihood of an autoregressive
-    model of the residual, which is far more precise, if the state never drives the noise.
-    """
-
-    module: ClassVar[str] = "iv"
-    needs_shortcut: ClassVar[bool] = True
-
-    noise_model: bool = False
-
-
-class ControlFunction(HistoryMethod):
-    """Cloning on labels from which an estimate of the noise has been taken out.
-
-    Each epoch regresses the residual r_t on its neighbours in time and on the state's recent
-    surprises, c_t, and trains on a_t - B c_t. It is a heuristic, with no proof.
-    """
-
-    module: ClassVar[str] = "control_function"
-    needs_shortcut: ClassVar[bool] = True
-
-    correct: bool = True
-    """Finish with a damped form of `iv`'s correction."""
-
-
-class Auto(HistoryMethod):
-    """The default: fits several estimators, and takes the simplest that the log supports."""
-
-    module: ClassVar[str] = "auto"
-    needs_shortcut: ClassVar[bool] = True
-    handles_discrete: ClassVar[bool] = True
-
-
-OFFLINE_METHODS = Registry(
-    "method",
-    {
-        name: f"confoundry.imitation.methods:{kind}"
-        for name, kind in {
-            "auto": "Auto",
-            "bc": "Bc",
-            "bc-seq": "BcSeq",
-            "residuil": "Residuil",
-            "dml-il": "DmlIl",
-            "dfiv": "Dfiv",
-            "deepgmm": "DeepGmm",
-            "iv": "Iv",
-            "control-function": "ControlFunction",
-        }.items()
-    },
-)
-
-
-def offline_method(name: str, options: dict[str, Any]) -> OfflineMethod:
-    kind = OFFLINE_METHODS.load(name)
-    if not (isinstance(kind, type) and issubclass(kind, OfflineMethod)):
-        raise ConfoundryError(f"'{name}' must be a subclass of confoundry.OfflineMethod.")
-    return kind.parse(options, f"the method '{name}'")

@@ -1,7 +1,9 @@
 """A log made ready for learning: scaled tensors, history features, instruments and splits."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -25,6 +27,8 @@ VALIDATION_SHARE = 8
 MAX_VALIDATION_ROWS = 20_000
 MAX_SAMPLE_ROWS = 200_000
 INPUT_MARGIN = 2.0
+LEAST_VARIANCE = 0.05
+"""Distances are relative to a rule's variance, or to this share of the actions' if that is more."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,15 @@ class Scaler:
 
 
 class Problem:
-    """Methods work on row numbers, and ask for the features of a chunk of rows at a time."""
+    """A scaled log. Methods work on row numbers, and ask for a chunk's features at a time.
+
+    Attributes:
+        log: the demonstrations.
+        states: (N, D) standardised observations.
+        actions: (N, A) standardised actions, or one-hot ones.
+        rng: draws rows.
+        generator: draws weights and noise.
+    """
 
     def __init__(self, log: Demonstrations, seed: int = 0, device: str = "cpu") -> None:
         if len(log) < MIN_STEPS:
@@ -57,8 +69,8 @@ class Problem:
         self.device = torch.device(
             "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
         )
-        self.rng = np.random.default_rng(seed)
-        self.generator = torch.Generator().manual_seed(seed)
+        self.seed = seed
+        self._start_drawing()
         self.state_scaler = Scaler.of(log.observations)
         later = log.time[1:] > 0
         changes = np.diff(log.observations, axis=0)[later]
@@ -70,7 +82,18 @@ class Problem:
         else:
             self.actions = self.tensor(np.eye(len(log.action_labels), dtype="f")[log.actions])
 
+    def _start_drawing(self) -> None:
+        self.rng = np.random.default_rng(self.seed)
+        self.generator = torch.Generator().manual_seed(self.seed)
+
+    def reseeded(self) -> Self:
+        """The same problem with new generators, so that one fit's draws never change another's."""
+        fresh = copy.copy(self)
+        fresh._start_drawing()
+        return fresh
+
     def tensor(self, values: np.ndarray) -> Tensor:
+        """An array on the problem's device."""
         return torch.as_tensor(values, device=self.device)
 
     @cached_property
@@ -92,7 +115,8 @@ class Problem:
     @cached_property
     def held_out(self) -> np.ndarray:
         """(N,) whether a row is kept back, for choosing the best epoch and among candidates."""
-        return self.folds(max(VALIDATION_SHARE, len(self.log) // MAX_VALIDATION_ROWS)) == 0
+        count = max(VALIDATION_SHARE, len(self.log) // MAX_VALIDATION_ROWS)
+        return self.reseeded().folds(count) == 0
 
     def rows(self, lag: int = 0) -> np.ndarray:
         """The rows that have `lag` earlier steps in their episode."""
@@ -129,55 +153,72 @@ class Problem:
         return self.tensor(self.input_scaler(windows.shape[1])(raw))
 
     def inputs(self, rows: np.ndarray, history: int) -> Tensor:
+        """(B, history * D) a policy's input: the newest observation, then each step's change."""
         return self.states[rows] if history == 1 else self.features(self.windows(rows, history))
 
     def lagged(self, values: Tensor, rows: np.ndarray, lags: np.ndarray) -> Tensor:
-        """(B, len(lags) * width) `values` that many steps back; 0 outside the episode."""
-        time = self.log.time[rows, None] - lags
-        inside = (time >= 0) & (time < self.log.lengths[self.log.episode_of_row[rows], None])
+        """(B, len(lags) * width) `values` that many steps back; 0 before the episode's start."""
+        inside = self.log.time[rows, None] >= lags
         earlier = values.index_select(
             0, self.tensor(np.where(inside, rows[:, None] - lags, 0).ravel())
         )
-        return (earlier * self.tensor(inside.reshape(-1, 1))).reshape(len(rows), -1)
+        return earlier.mul_(self.tensor(inside.reshape(-1, 1))).view(len(rows), -1)
 
     def instruments(self, rows: np.ndarray, k: int) -> Tensor:
         """The last few observations and actions up to t-k, for rows from `rows(k)`."""
         actions = self.lagged(self.actions, rows, k + np.arange(INSTRUMENT_HISTORY))
         return torch.cat([self.inputs(rows - k, INSTRUMENT_HISTORY), actions], dim=1)
 
-    def outputs(self, networks: Networks, rows: np.ndarray | None = None) -> Tensor:
+    def outputs(
+        self, networks: Networks, rows: np.ndarray | None = None, clipped: bool = True
+    ) -> Tensor:
         """A policy's scaled actions, or its class probabilities."""
         history = self.history_of(networks)
         rows = self.rows() if rows is None else rows
         with torch.no_grad():
             outputs = torch.cat([networks(self.inputs(r, history)).mean(0) for r in chunks(rows)])
-        return outputs.softmax(dim=1) if self.log.discrete else outputs
+        return self.as_actions(outputs) if clipped else outputs
+
+    def as_actions(self, outputs: Tensor) -> Tensor:
+        """A network's (B, A) outputs within the bounds, or its logits as probabilities."""
+        return outputs.softmax(dim=1) if self.log.discrete else outputs.clamp(*self.bounds)
+
+    @staticmethod
+    def distance(outputs: Tensor, reference: Tensor) -> float:
+        """The mean square of the difference of (B, A) actions, over the reference's variance."""
+        variance = max(float(reference.var(0).mean()), LEAST_VARIANCE)
+        return float((outputs - reference).square().mean()) / variance
+
+    @cached_property
+    def bounds(self) -> Tensor:
+        """(2, A) the scaled range of a policy's actions."""
+        return self.tensor(self.action_scaler(self._action_range))
+
+    @property
+    def _action_range(self) -> np.ndarray:
+        logged = np.stack([self.log.actions.min(axis=0), self.log.actions.max(axis=0)])
+        return logged if self.log.action_bounds is None else self.log.action_bounds
 
     def residuals(self, networks: Networks) -> Tensor:
+        """(N, A) the scaled actions, less a policy's."""
         return self.actions - self.outputs(networks)
 
     def history_of(self, networks: Networks) -> int:
         return networks.sizes[0] // self.states.shape[1]
 
     def policy(self, networks: Networks, about: dict) -> Policy:
+        """Trained networks as a policy in the log's own units."""
         log, history = self.log, self.history_of(networks)
         inputs = self.input_scaler(history)
         scalers = {"input_mean": inputs.mean, "input_scale": inputs.scale}
         scalers["input_limit"] = inputs.limit
         if not log.discrete:
-            logged = np.stack([log.actions.min(axis=0), log.actions.max(axis=0)])
-            low, high = logged if log.action_bounds is None else log.action_bounds
+            low, high = self._action_range
             varies = self.action_scaler.limit > 0
             scalers |= {"output_mean": self.action_scaler.mean, "output_low": low}
             scalers |= {"output_scale": self.action_scaler.scale * varies, "output_high": high}
-        labels = np.asarray(log.action_labels).tolist() if log.discrete else None
-        spec = PolicySpec(
-            observation_names=list(log.observation_names),
-            action_names=list(log.action_names),
-            action_labels=labels,
-            history=history,
-            about=about,
-        )
+        about = about | {"episode_column": log.episode_column, "step_column": log.step_column}
+        spec = PolicySpec.from_log(log, history=history, about=about)
         return Policy(spec, PolicyGraph(networks, **scalers))
 
 

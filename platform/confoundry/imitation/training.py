@@ -1,17 +1,19 @@
 """The one training loop."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.optim.adamw import adamw
 
 from confoundry.errors import ConfoundryError
-from confoundry.imitation.methods import NetworkMethod
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
+from confoundry.imitation.settings import Training
 from confoundry.method import Log, discard
 from confoundry.policy.network import Networks
 
@@ -22,8 +24,22 @@ Batch = Callable[[np.ndarray], Sequence[Tensor]]
 """From row numbers to the tensors that a loss takes, a row each."""
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Small networks gain nothing from threads, and equal seeds then give equal results."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        with threadpool_limits(1, user_api="blas"), torch.enable_grad():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
 class _AdamW:
-    """torch's fused update without `torch.optim.AdamW`, whose first use imports for a second."""
+    """torch's own fused update. The class `torch.optim.AdamW` would add 1.1 s of imports to a fit."""
 
     def __init__(self, networks: Sequence[Networks], decay: float, betas: tuple) -> None:
         self.parameters: list[Tensor] = [p for one in networks for p in one.parameters()]
@@ -55,34 +71,36 @@ class _AdamW:
 
 @dataclass
 class Trainer:
-    """Trains networks on one problem with one method's options."""
+    """Trains networks on one problem with one method's options.
+
+    Attributes:
+        problem: the scaled log.
+        options: sizes and rates.
+        log: takes the learning curves.
+        progress: the share of the present training that is done.
+    """
 
     problem: Problem
-    options: NetworkMethod
+    options: Training
     log: Log = discard
+    progress: float = 0.0
     rounds_logged: int = 0
 
     def networks(self, inputs: int, outputs: int, members: int = 1) -> Networks:
+        """New networks: (B, inputs) -> (members, B, outputs)."""
         wide = self.problem.states.shape[1] >= WIDE_FROM_ENTRIES
         width = self.options.width or (128 if wide else 64)
         return Networks(
             [inputs, width, width, outputs],
             members,
             self.options.activation,
-            shortcut=self.options.preset is None or self.options.needs_shortcut,
+            shortcut=self.options.has_shortcut,
             generator=self.problem.generator,
         ).to(self.problem.device)
 
     def policy_networks(self, history: int) -> Networks:
+        """A new policy: `problem.inputs(rows, history)` -> (1, B, A) scaled actions."""
         return self.networks(history * self.problem.states.shape[1], self.problem.actions.shape[1])
-
-    def with_history(self, memoryless: Networks, history: int) -> Networks:
-        """A copy that takes a longer window, and as yet ignores all but its newest observation."""
-        networks = self.policy_networks(history)
-        with torch.no_grad():
-            for wide, narrow in zip(networks.parameters(), memoryless.parameters(), strict=True):
-                wide.zero_()[:, : narrow.shape[1]] = narrow
-        return networks
 
     def train(
         self,
@@ -111,6 +129,7 @@ class Trainer:
         optimiser = _AdamW(networks, options.weight_decay, betas)
         order, best, best_weights = np.empty(0, int), math.inf, None
         for round_ in range(rounds):
+            self.progress = round_ / rounds
             if len(order) < size:
                 order = np.concatenate([order, self.problem.rng.permutation(len(rows))])
             with torch.no_grad():
@@ -146,7 +165,15 @@ class Trainer:
         lag: int = 0,
         effort: float = 1.0,
     ) -> Networks:
-        """The usual case: the same loss, on held-out rows, picks the epoch."""
+        """Train one network, and keep the epoch at which `loss` is least on held-out rows.
+
+        Args:
+            networks: what to train; it is also returned.
+            batch: from (B,) row numbers to tensors with a row each.
+            loss: from those tensors to a number.
+            lag: use only the rows that have this many earlier steps in their episode.
+            effort: scales the default number of epochs.
+        """
         training, validation = self.problem.split(lag)
         with torch.no_grad():
             held_out = batch(validation)
@@ -155,4 +182,15 @@ class Trainer:
 
 
 def squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
+    """The mean squared distance of (members, B, A) outputs from (B, A) targets."""
     return torch.nn.functional.mse_loss(outputs, targets.expand_as(outputs))
+
+
+@torch.no_grad()
+def widened(policy: Networks, inputs: int) -> Networks:
+    """A copy that takes the inputs of a longer window, and as yet ignores the new ones."""
+    sizes = [inputs, *policy.sizes[1:]]
+    networks = Networks(sizes, 1, policy.activation, True, torch.Generator())
+    for wide, narrow in zip(networks.parameters(), policy.parameters(), strict=True):
+        wide.zero_()[:, : narrow.shape[1]] = narrow
+    return networks.to(policy.layer(0)[0].device)

@@ -90,7 +90,7 @@ def _run(
     # Imported here so that the driver, which only passes updates on, need not load torch.
     import torch
 
-    from confoundry.imitation.held_out import held_out_scores, split_log
+    from confoundry.imitation.diagnostics.held_out import held_out_scores, split_log
     from confoundry.imitation.survey import estimate_k
     from confoundry.policy.policy import Policy
 
@@ -125,7 +125,7 @@ def _run(
     if isinstance(learned.policy, Policy):
         files |= {f"policy/{name}": content for name, content in learned.policy.files().items()}
         if held_out is not None and log is not None:
-            k = getattr(trial.method, "k", None) or estimate_k(log, trial.seed)
+            k = getattr(trial.method, "given_k", None) or estimate_k(log, trial.seed)
             scores = held_out_scores(learned.policy, held_out, k)
     if environment is not None and learned.policy is not None and "score" not in learned.metrics:
         count = trial.evaluation.episodes

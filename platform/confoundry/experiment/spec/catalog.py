@@ -3,7 +3,7 @@
 from typing import Any
 
 from confoundry.errors import ConfoundryError
-from confoundry.imitation.methods import OFFLINE_METHODS
+from confoundry.imitation.catalog import OFFLINE_METHODS
 from confoundry.method import Method
 from confoundry.registry import Registry
 

@@ -13,7 +13,7 @@ from confoundry.envs.rollout import (
     zero_actor,
 )
 from confoundry.errors import ConfoundryError
-from confoundry.imitation.methods import BcSeq
+from confoundry.imitation.estimators.bc import BcSeq
 from confoundry.method import Learned, Method, Task
 
 if TYPE_CHECKING:

@@ -6,7 +6,9 @@ import numpy as np
 
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.imitation.horizon import Autocorrelation
+from confoundry.imitation.innovations import state_innovations
 from confoundry.imitation.moments import MomentTest
+from confoundry.imitation.noise_model import prediction_error
 from confoundry.imitation.problem import Problem
 from confoundry.policy.policy import Policy
 
@@ -28,14 +30,16 @@ def split_log(
 
 
 def held_out_scores(policy: Policy, log: Demonstrations, k: int) -> dict[str, float]:
-    """Error against the log rewards copying the noise; the moment statistic does not."""
-    predicted = policy.predict(log)
+    """Error against the log rewards copying the noise; the other measures do not."""
+    predicted = policy.predict(log).reshape(len(log), -1)
     if log.action_labels is not None:
-        return {"accuracy": np.mean(predicted == np.asarray(log.action_labels)[log.actions])}
+        accuracy = float(np.mean((predicted == log.logged_actions).all(axis=1)))
+        return {"accuracy": accuracy, "held_out_criterion": 1 - accuracy}
     problem = Problem(log)
     residuals = problem.actions - problem.tensor(problem.action_scaler(predicted))
     moments = MomentTest(problem, k)(residuals)
     return {
+        "held_out_criterion": prediction_error(problem, residuals, state_innovations(problem)),
         "moment_statistic": moments.statistic,
         "moment_effect": moments.effect,
         "logged_mse": np.mean((predicted - log.actions) ** 2),

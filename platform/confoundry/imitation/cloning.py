@@ -1,4 +1,4 @@
-"""Behavioural cloning, with or without a history."""
+"""Behavioural cloning: a baseline, and the source of the features that other fits use."""
 
 import torch
 from torch import Tensor
@@ -7,15 +7,10 @@ from confoundry.imitation.training import Trainer, squared_error
 from confoundry.policy.network import Networks
 
 
-def estimate(trainer: Trainer, k: int) -> Networks:
-    return clone(trainer, trainer.options.window(k))
-
-
-def clone(trainer: Trainer, history: int = 1, labels: Tensor | None = None) -> Networks:
-    """Regress `labels`, by default the logged actions, on the last `history` observations."""
+def clone(trainer: Trainer, history: int = 1) -> Networks:
+    """Regress the logged actions on the last `history` observations."""
     problem = trainer.problem
     policy = trainer.policy_networks(history)
-    targets = problem.actions if labels is None else labels
 
     def loss(inputs: Tensor, actions: Tensor) -> Tensor:
         if problem.log.discrete:
@@ -23,5 +18,5 @@ def clone(trainer: Trainer, history: int = 1, labels: Tensor | None = None) -> N
         return squared_error(policy(inputs), actions)
 
     return trainer.train_validated(
-        policy, lambda rows: (problem.inputs(rows, history), targets[rows]), loss
+        policy, lambda rows: (problem.inputs(rows, history), problem.actions[rows]), loss
     )

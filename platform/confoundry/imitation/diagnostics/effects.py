@@ -1,0 +1,166 @@
+"""How much each observation moves each action, in the log's units, and how sure that is."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import stdtrit
+from torch import Tensor
+
+from confoundry.data.demonstrations import level_name
+from confoundry.imitation.regression import FOLDS
+from confoundry.imitation.rules import Rule
+from confoundry.imitation.survey import NETWORK, Survey
+from confoundry.policy.network import Networks
+
+QUANTILE = float(stdtrit(FOLDS - 1, 0.975))
+SLOPE_ROWS, CURVE_ROWS, CURVE_POINTS = 1000, 200, 21
+MAX_LABELS = 20
+
+
+@dataclass(frozen=True)
+class Curve:
+    """An action's mean, if one observation took each value and the others were as logged."""
+
+    observation: str
+    action: str
+    values: np.ndarray
+    rule: np.ndarray
+    margin: np.ndarray
+    cloning: np.ndarray
+
+
+def action_names(survey: Survey) -> list[str]:
+    """A discrete action counts as one for each label: the probability of taking it."""
+    log = survey.log
+    if log.action_labels is None:
+        return list(log.action_names)
+    return [level_name(", ".join(log.action_names), str(label)) for label in log.action_labels]
+
+
+def effects(survey: Survey) -> list[dict[str, Any]]:
+    """For each observation and action, the mean slope, its 95% interval, and cloning's slope.
+
+    The mean is over the logged steps at which the action is inside its limits, and is that of a
+    lasting change. A category's levels are compared with its first.
+    """
+    log, rule, names = survey.log, survey.rule, action_names(survey)
+    if rule is None or (log.discrete and len(names) > MAX_LABELS):
+        return []
+    rows, estimate = rule.sample[:: -(-len(rule.sample) // SLOPE_ROWS)], rule.estimate
+    shares = _free_shares(survey, rows)
+    contrasts = _mean_gradients(survey, rule, rows, shares)
+    own = torch.arange(len(names), device=shares.device)
+    slopes = (contrasts @ estimate.weights)[own, :, own]
+    sampling, prior = (
+        part.view(*slopes.shape, -1)[own, :, own]
+        for part in estimate.variance(contrasts.flatten(0, 1))
+    )
+    margin = QUANTILE * (sampling + prior).sqrt()
+    others = (contrasts @ estimate.rivals[:, None])[:, own, :, own].transpose(0, 1)
+    if survey.choice.name == NETWORK:
+        others = torch.cat([others, slopes[None]])
+        slopes = _network_slopes(survey, survey.choice.networks, rows, shares)
+    # An interval stretches to any other rule that explains the log as well.
+    apart = (others - slopes).abs() > margin
+    ends = torch.cat([torch.where(apart, others, slopes), slopes[None]])
+    low, high = ends.min(0).values - margin, ends.max(0).values + margin
+    plain = survey.rules[0]
+    cloning = (_mean_gradients(survey, plain, rows, shares) @ plain.estimate.weights)[own, :, own]
+
+    scaler = survey.problem.state_scaler
+    units = _action_units(survey)[1][:, None] / scaler.scale
+    values = torch.stack([slopes, low, high, cloning], dim=2).cpu().numpy() * units[..., None]
+    identified = ((prior < sampling + 1e-6) | (margin < 0.1)) & ~apart.any(0)
+    references = {level_name(name, levels[0]) for name, levels in log.categories.items()}
+    keys = ("slope", "low", "high", "cloning_slope")
+    return [
+        {"observation": observation, "action": action}
+        | dict(zip(keys, values[a, o].tolist() if scaler.limit[o] else [None] * 4, strict=True))
+        | {"identified": bool(scaler.limit[o] and identified[a, o])}
+        | {"importance": float(slopes[a, o].abs()) if scaler.limit[o] else 0.0}
+        for a, action in enumerate(names)
+        for o, observation in enumerate(log.observation_names)
+        if observation not in references
+    ]
+
+
+def response_curve(survey: Survey, observation: str, action: str) -> Curve:
+    """Over the middle 98% of the observation's logged values."""
+    problem, rule = survey.problem, survey.rule
+    assert rule is not None
+    column = survey.log.observation_names.index(observation)
+    which = action_names(survey).index(action)
+    logged = survey.log.observations[rule.sample, column]
+    values = np.linspace(*np.quantile(logged, [0.01, 0.99]), CURVE_POINTS)
+    rows = rule.sample[:: -(-len(rule.sample) // CURVE_ROWS)]
+
+    def inputs(networks: Networks) -> Tensor:
+        windows = problem.windows(rows, problem.history_of(networks))
+        windows = np.repeat(windows[None], CURVE_POINTS, axis=0)
+        windows[..., column] += values[:, None, None] - windows[:, :, -1:, column]
+        return problem.features(windows.reshape(-1, *windows.shape[2:]))
+
+    def mean_action(networks: Networks) -> np.ndarray:
+        outputs = problem.as_actions(networks(inputs(networks)).mean(0))[:, which]
+        return outputs.view(CURVE_POINTS, -1).mean(1).cpu().numpy() * scale + mean
+
+    mean, scale = (part[which] for part in _action_units(survey))
+    is_own = survey.choice.name == NETWORK or survey.log.discrete
+    with torch.no_grad():
+        features = rule.basis.features(inputs(rule.networks)).unflatten(0, (CURVE_POINTS, -1))
+        sampling, prior = rule.estimate.variance(features.mean(1))
+        margin = QUANTILE * (sampling + prior)[:, which].sqrt().cpu().numpy() * scale
+        chosen = mean_action(survey.choice.networks if is_own else rule.networks)
+        return Curve(observation, action, values, chosen, margin, mean_action(survey.cloned))
+
+
+def _action_units(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
+    """(A,) each: the offset and the scale from standardised actions to the log's."""
+    if survey.log.discrete:
+        return np.zeros(len(action_names(survey))), np.ones(len(action_names(survey)))
+    return survey.problem.action_scaler.mean, survey.problem.action_scaler.scale
+
+
+def _free_shares(survey: Survey, rows: np.ndarray) -> Tensor:
+    """(A, B) each row's weight in an action's mean slope: 0 where that action is at a limit."""
+    problem = survey.problem
+    free = torch.ones_like(problem.actions[rows])
+    if not survey.log.discrete:
+        outputs = problem.outputs(survey.choice.networks, rows)
+        free = (outputs > problem.bounds[0]) & (outputs < problem.bounds[1])
+    weights = free.T.double() + 1e-9
+    return weights / weights.sum(1, keepdim=True)
+
+
+def _mean_gradients(survey: Survey, rule: Rule, rows: np.ndarray, shares: Tensor) -> Tensor:
+    """(A, D, F) the features' mean gradients in the newest observation."""
+    basis, columns = rule.basis, survey.problem.states.shape[1]
+    inputs = basis.inputs(rows).requires_grad_()
+    curved = _gradients(basis.features(inputs)[:, basis.linear :], inputs, shares, columns)
+    linear = torch.eye(columns, basis.linear).to(curved).expand(len(shares), -1, -1)
+    return _against_first_levels(survey, torch.cat([linear, curved], dim=2))
+
+
+def _network_slopes(survey: Survey, policy: Networks, rows: np.ndarray, shares: Tensor) -> Tensor:
+    """(A, D) a network's mean slopes."""
+    problem = survey.problem
+    inputs = problem.inputs(rows, problem.history_of(policy)).requires_grad_()
+    gradients = _gradients(policy(inputs)[0], inputs, shares, problem.states.shape[1])
+    return _against_first_levels(survey, gradients).diagonal(dim1=0, dim2=2).T
+
+
+def _gradients(outputs: Tensor, inputs: Tensor, shares: Tensor, columns: int) -> Tensor:
+    each = (torch.autograd.grad(one, inputs, retain_graph=True)[0] for one in outputs.sum(0))
+    return torch.stack([shares @ gradient[:, :columns].double() for gradient in each], dim=2)
+
+
+def _against_first_levels(survey: Survey, gradients: Tensor) -> Tensor:
+    """A level's one-hot entry cannot rise unless another falls."""
+    names, scale = survey.log.observation_names, survey.problem.state_scaler.scale
+    for name, levels in survey.log.categories.items():
+        first, *rest = (names.index(level_name(name, level)) for level in levels)
+        for index in rest:
+            gradients[:, index] -= gradients[:, first] * scale[index] / scale[first]
+    return gradients

@@ -1,0 +1,1 @@
+"""One file for each offline estimator: its options, and its loss. None imports torch early."""

@@ -1,0 +1,44 @@
+"""Behavioural cloning, with or without a history."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from confoundry.imitation.methods import HistoryMethod, NetworkMethod
+from confoundry.imitation.settings import Training
+from confoundry.method import Log
+
+if TYPE_CHECKING:
+    from confoundry.imitation.survey import Survey
+    from confoundry.imitation.training import Trainer
+    from confoundry.policy.network import Networks
+
+
+class Bc(NetworkMethod):
+    """Behavioural cloning on the current observation.
+
+    Minimises |a_t - pi(s_t)|^2, or the cross-entropy for discrete actions.
+    """
+
+    name: ClassVar[str] = "bc"
+    uses_k: ClassVar[bool] = False
+    handles_discrete: ClassVar[bool] = True
+
+    def estimate(self, trainer: Trainer, k: int) -> Networks:
+        from confoundry.imitation.cloning import clone
+
+        return clone(trainer, self.window(k))
+
+    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
+        own = self.model_dump(include=set(Training.model_fields))
+        if self.window(1) == 1 and own == survey.options.model_dump():
+            survey.trainer.log = log
+            return survey.cloned, {}  # The diagnostics need the same network.
+        return super().networks_for(survey, log)
+
+
+class BcSeq(HistoryMethod, Bc):
+    """Behavioural cloning on a history of observations.
+
+    Minimises |a_t - pi(x_t)|^2, or the cross-entropy for discrete actions.
+    """
+
+    name: ClassVar[str] = "bc-seq"

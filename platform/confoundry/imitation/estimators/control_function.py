@@ -1,0 +1,29 @@
+"""The prediction-error method for a whole network, with a control function for the noise."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from confoundry.imitation.estimators.prediction_error import PredictionError
+from confoundry.method import Log
+
+if TYPE_CHECKING:
+    from confoundry.imitation.survey import Survey
+    from confoundry.policy.network import Networks
+
+
+class ControlFunction(PredictionError):
+    """The prediction-error method for rules as intricate as a robot's. It needs no k.
+
+    With r_t = a_t - pi(x_t) and the observation's innovation w_t, it trains the whole network on
+    r_t - sum_j Phi_j r_{t-j} - G w_t - sum_j H_j G w_{t-j}, and fits Phi, G and H once an epoch.
+    It sees the past of columns that drift; and of all, if `history` is given or the log needs it.
+    """
+
+    name: ClassVar[str] = "control-function"
+
+    correct: bool = True
+    """With every column's past, the policy could rebuild the noise at no cost in prediction error.
+    So also make its residual orthogonal to the history up to t-k."""
+
+    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
+        survey.problem.rows(1)
+        return survey.control_function(self.given_k, self.correct), {}

@@ -1,0 +1,268 @@
+"""Prediction-error regression: the exact fit of a policy that is linear in its features.
+
+For each direction of the actions, with features x_t and the residual r_t = a_t - theta' x_t,
+
+    r_t = phi_1 r_{t-1} + ... + phi_p r_{t-p} + g' w_t + innovation_t,
+
+where w_t is what the past does not predict of the features. The innovations' variance is
+minimised by Levenberg-Marquardt. A step needs only second moments, so its cost does not grow
+with the log.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from confoundry.imitation.linear import solve
+
+FOLDS = 20
+STARTS = {
+    1: [(0, 0), (0.7, 0), (0.95, 0)],
+    2: [(1.0, -0.6), (1.5, -0.8)],
+    4: [(0.8, 0)],
+    math.inf: [(0, 0), (0.9, 0), (1.3, -0.6)],
+}
+"""By the filter's order, its first two coefficients at the start of a search. The loss can have a
+local minimum for each mode of the closed loop."""
+MAX_STEPS = 40
+CONVERGED = 0.02
+"""In log-likelihood."""
+# Variances are floored, or a direction that has no noise would be judged by the features' tiny
+# errors of approximation. The first is a share of the noisiest direction's; the others, of the actions'.
+FAINT = 0.02
+LEAST_VARIANCE, NEGLIGIBLE_VARIANCE = 1e-5, 2e-4
+FIXED = 1e9
+"""A penalty that holds a parameter where it is."""
+TIED = 5.0
+"""Minima this close, in log-likelihood, explain the log equally well."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted rule, for A actions, F features and N rows.
+
+    Attributes:
+        weights: (F, A).
+        rivals: (R, F, A) other rules that explain the log as well.
+        influence: (FOLDS, F, A) how each fold of the rows moves the weights.
+        shrinkage: (A, F, F) how each feature's prior moves each direction's weights.
+        to_actions: (A, A) from directions to actions.
+        losses: (FOLDS,) each fold's negative log-likelihood a row, when it is held out.
+        innovations: (N, A) in the actions' own coordinates.
+        persistence: the noise's mean first autoregressive coefficient.
+    """
+
+    weights: Tensor
+    rivals: Tensor
+    influence: Tensor
+    shrinkage: Tensor
+    to_actions: Tensor
+    losses: Tensor
+    innovations: Tensor
+    persistence: float
+
+    def variance(self, contrasts: Tensor) -> tuple[Tensor, Tensor]:
+        """(C, A) each: the variance of (C, F) contrasts of the weights, and what the prior adds."""
+        sampling = (contrasts @ self.influence).square().sum(0) * (FOLDS - 1) / FOLDS
+        return sampling, (contrasts @ self.shrinkage).square().sum(2).T @ self.to_actions.square()
+
+    def gain_over(self, other: Estimate) -> tuple[float, float]:
+        """The held-out nats a step by which this is better, and their t-statistic."""
+        gains = other.losses - self.losses
+        return float(gains.mean()), float(gains.mean() / (gains.std() / FOLDS**0.5 + 1e-12))
+
+
+class Regression:
+    """
+    Args:
+        lagged: (N, p + 1, A + F) actions, then features, at t, t-1, ..., t-p; rows in time order.
+        prior: (F,) the prior standard deviation of each feature's weight.
+        linear: how many of the first features are linear in the observations.
+    """
+
+    def __init__(self, lagged: Tensor, prior: Tensor, linear: int) -> None:
+        self.count, lags, self.width = lagged.shape
+        self.order, self.features, self.prior = lags - 1, len(prior), prior
+        self.actions = self.width - self.features
+        self.linear, self.instruments = linear, self.order * (self.actions + linear) + self.features
+        self._columns = lagged.flatten(1)
+        self._gram = self._columns.T @ self._columns / self.count
+        self._to_state_innovations = self._first_stage()
+        self._turn_to(solve(*self._at_present(), self.prior**-2 / self.count))
+
+    def _at_present(self) -> tuple[Tensor, Tensor]:
+        features = self._gram[self.actions : self.width]
+        return features[:, self.actions : self.width], features[:, : self.actions]
+
+    def _first_stage(self) -> Tensor:
+        """(columns, F) the map to w_t: the features, less their forecast from the past."""
+        past = torch.zeros(self.order + 1, self.width, dtype=torch.bool, device=self.prior.device)
+        past[1:, : self.actions + self.linear] = past[1:2] = True
+        past, now = past.flatten(), slice(self.actions, self.actions + self.features)
+        mapping = self._gram.new_zeros(len(self._gram), self.features)
+        mapping[now] = torch.eye(self.features).to(mapping)
+        mapping[past] = -solve(self._gram[past][:, past], self._gram[past][:, now], 1e-7)
+        sizes = (mapping * (self._gram @ mapping)).sum(0)
+        return mapping / (sizes + 1e-6).sqrt()
+
+    def _turn_to(self, weights: Tensor) -> None:
+        """Choose directions in which this rule's residuals are uncorrelated, also a step apart.
+
+        Independent sources of noise then have a direction each, so scalar filters serve.
+        """
+        to_residual = torch.cat([torch.eye(self.actions).to(weights), -weights])
+        later = slice(self.width, 2 * self.width) if self.order else slice(self.width)
+        now, before = (
+            to_residual.T @ self._gram[: self.width, part] @ to_residual
+            for part in (slice(self.width), later)
+        )
+        variances, axes = torch.linalg.eigh(now)
+        white = axes / (variances + FAINT * variances[-1] + LEAST_VARIANCE).sqrt()
+        turned = white @ torch.linalg.eigh(white.T @ (before + before.T) @ white).eigenvectors
+        self._directions = turned / turned.norm(dim=0)
+        self._floor = FAINT**2 * float(variances[-1]) + LEAST_VARIANCE
+
+    def _split(self, parameters: Tensor) -> tuple[Tensor, ...]:
+        """(B, P) -> theta, phi and g. A model without controls has an empty g."""
+        return parameters.tensor_split([self.features, self.features + self.order], dim=1)
+
+    def _design(self, values: Tensor, directions: Tensor, parameters: Tensor) -> Tensor:
+        """(B or 1, n, columns) -> (B, n, 1 + P): the innovation, then each parameter's regressor.
+
+        `directions` is (B, A), and `parameters` (B, P) holds theta, phi and g.
+        """
+        theta, phi, g = self._split(parameters)
+        lagged = values.unflatten(2, (self.order + 1, self.width))
+        residuals = torch.einsum("bnjc,bc->bnj", lagged, torch.cat([directions, -theta], dim=1))
+        taps = torch.nn.functional.pad(-phi, (1, 0), value=1.0)
+        filtered = torch.einsum("bnjc,bj->bnc", lagged, taps)[..., self.actions :]
+        controls = (values @ self._to_state_innovations[:, : g.shape[1]]).expand(len(taps), -1, -1)
+        innovations = residuals @ taps[..., None] - controls @ g[..., None]
+        return torch.cat([innovations, filtered, residuals[..., 1:], controls], dim=2)
+
+    def _moments(self, directions: Tensor, parameters: Tensor) -> Tensor:
+        """(B, 1 + P, 1 + P) the second moments of `_design`."""
+        half = self._design(self._gram[None], directions, parameters)
+        return self._design(half.mT, directions, parameters)
+
+    def _to_innovation(self, directions: Tensor, parameters: Tensor) -> Tensor:
+        """(B, columns) the map from a row to its innovation."""
+        theta, phi, g = self._split(parameters)
+        taps = torch.nn.functional.pad(-phi, (1, 0), value=1.0)
+        lagged = taps[:, :, None] * torch.cat([directions, -theta], dim=1)[:, None]
+        return lagged.flatten(1) - g @ self._to_state_innovations[:, : g.shape[1]].T
+
+    def _variance(self, directions: Tensor, parameters: Tensor) -> Tensor:
+        mapping = self._to_innovation(directions, parameters)
+        return ((mapping @ self._gram) * mapping).sum(1).clamp(min=0) + self._floor
+
+    def _precision(self, orders: Tensor, controlled: bool) -> Tensor:
+        """(B, P) of the prior. It holds at 0 what a model lacks."""
+        lacks = torch.arange(self.order).to(orders) >= orders[:, None]
+        parts = [
+            (self.prior**-2).expand(len(orders), -1),
+            torch.where(lacks, FIXED * self.count, 1.0).double(),
+            self.prior.new_ones(len(orders), self.features * controlled),
+        ]
+        return torch.cat(parts, dim=1)
+
+    def _loss(self, directions: Tensor, parameters: Tensor, precision: Tensor) -> Tensor:
+        """(B,) the negative log posterior."""
+        penalty = (precision * parameters.square()).sum(1)
+        return (self.count * self._variance(directions, parameters).log() + penalty) / 2
+
+    def _step(
+        self, directions: Tensor, start: Tensor, precision: Tensor, damping: Tensor
+    ) -> Tensor:
+        moments = self._moments(directions, start)
+        ridge = precision * (moments[:, :1, 0] + self._floor) / self.count
+        curvature = moments[:, 1:, 1:] + torch.diag_embed(ridge + damping)
+        return start + torch.linalg.solve(curvature, moments[:, 1:, 0] - ridge * start)
+
+    def _descend(self, directions: Tensor, parameters: Tensor, precision: Tensor) -> Tensor:
+        """Levenberg-Marquardt on B problems at once. Returns their losses, and moves `parameters`."""
+        losses = self._loss(directions, parameters, precision)
+        damping = torch.full_like(losses, 1e-4)
+        active = torch.arange(len(losses), device=losses.device)
+        for _ in range(MAX_STEPS):
+            own, prior = directions[active], precision[active]
+            trial = self._step(own, parameters[active], prior, damping[active, None])
+            gain = losses[active] - self._loss(own, trial, prior)
+            better = active[gain > 0]
+            parameters[better] = trial[gain > 0]
+            losses[better] -= gain[gain > 0]
+            damping[active] *= torch.where(gain > 0, 0.2, 10.0)
+            if not len(active := active[gain.abs() > CONVERGED]):
+                break
+        return losses
+
+    def fit(self, filtered: bool, controlled: bool = False) -> Estimate:
+        """The best rule with no noise model, with the filter, or with the filter and g."""
+        starts = [(min(o, self.order), *phi) for o, several in STARTS.items() for phi in several]
+        starts = starts if self.order > 1 else starts[: len(STARTS[1])]
+        table = self.prior.new_tensor(starts if filtered else [(0, 0, 0)])
+        order, phi = table.repeat_interleave(self.actions, dim=0).tensor_split([1], dim=1)
+        order, lags = order[:, 0], min(2, self.order)
+        directions = self._directions.T.repeat(len(table), 1)
+        precision = self._precision(order, controlled)
+        parameters = torch.zeros_like(precision)
+        parameters[:, self.features : self.features + lags] = phi[:, :lags]
+        frozen = torch.zeros_like(precision[0])
+        frozen[self.features : self.features + self.order] = FIXED
+        parameters = self._step(directions, parameters, precision, frozen)
+        losses = self._descend(directions, parameters, precision)
+
+        # The Bayesian information criterion picks the order. Of tied minima, the one that calls
+        # least of the actions noise is taken, and the others are its rivals.
+        losses = (losses + order * np.log(self.count) / 2).view(len(table), self.actions)
+        tied = losses < losses.min(dim=0).values + TIED
+        bare = parameters * (torch.arange(parameters.shape[1]).to(order) < self.features)
+        noise = self._variance(directions, bare).view_as(losses)
+        each = torch.arange(self.actions, device=losses.device)
+        best = torch.where(tied, noise, torch.inf).argmin(dim=0) * self.actions + each
+        thetas = parameters[:, : self.features]
+        rivals = torch.where(tied[..., None], thetas.unflatten(0, losses.shape), thetas[best])
+        return self._estimate(parameters[best], precision[best], rivals.mT)
+
+    def _estimate(self, parameters: Tensor, precision: Tensor, rivals: Tensor) -> Estimate:
+        directions, back = self._directions.T, torch.linalg.inv(self._directions)
+        variance = self._variance(directions, parameters)
+        ridge = precision * variance[:, None] / self.count
+        curvature = self._moments(directions, parameters)[:, 1:, 1:] + torch.diag_embed(ridge)
+        inverse, folds = torch.linalg.inv(curvature), self._columns.tensor_split(FOLDS)
+
+        def influence(errors_of: Tensor) -> Tensor:
+            """(A, FOLDS, P) each fold's pull on the parameters, by way of these errors."""
+            mapping = self._to_innovation(directions, errors_of)
+            pulls = torch.stack([(mapping @ fold.T) @ fold for fold in folds], dim=1) / self.count
+            scores = self._design(pulls, directions, parameters)[..., 1:]
+            return (scores - scores.mean(1, keepdim=True)) @ inverse * FOLDS / (FOLDS - 1)
+
+        # One Gauss-Newton step gives the fit without each fold.
+        left_out = parameters[:, None] - influence(parameters)
+        errors = [
+            fold @ self._to_innovation(directions, left_out[:, index]).T @ back
+            for index, fold in enumerate(folds)
+        ]
+        covariances = torch.stack([own.T @ own / len(own) for own in errors])
+        covariances += NEGLIGIBLE_VARIANCE * torch.eye(self.actions).to(back)
+        pooled = covariances.mean(0)
+        losses = (torch.logdet(pooled) + (covariances * torch.linalg.inv(pooled)).sum((1, 2))) / 2
+        # w is itself estimated. As in two-stage least squares, its part counts as error.
+        uncontrolled = parameters.clone()
+        uncontrolled[:, self.features + self.order :] = 0
+        theta = slice(self.features)
+        shrinkage = inverse[:, theta, theta] * (ridge[:, None, theta] * self.prior)
+        return Estimate(
+            weights=parameters[:, theta].T @ back,
+            rivals=rivals @ back,
+            influence=influence(uncontrolled)[..., theta].permute(1, 2, 0) @ back,
+            shrinkage=shrinkage,
+            to_actions=back,
+            losses=losses,
+            innovations=self._columns @ self._to_innovation(directions, parameters).T @ back,
+            persistence=float(parameters[:, self.features].mean()) if self.order else 0.0,
+        )
