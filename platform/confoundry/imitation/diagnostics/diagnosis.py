@@ -140,7 +140,7 @@ def _statistics(
     )
     has_timing = bool(survey.rules) and not survey.log.discrete and survey.log is survey.every_step
     return {
-        "action_shift": action_shift(survey.rules[0]) if has_timing else 0,
+        "action_shift": action_shift(survey.rules[0], survey.needs_history) if has_timing else 0,
         "passes_moment_test": tests[name].passes,
         "noise_horizon": horizon,
         "k_too_small": k_is_given and (horizon is None or horizon > k) and noise.is_correlated(k),

@@ -1,82 +1,79 @@
-"""Whether each row holds its own step's action, or that of a step before or after."""
+"""Whether each row holds its own step's action, or that of a step before or after.
+
+Slide the actions against the observations. A rule of the current observation, with a noise filter,
+predicts an action as well as any regression on the past does, as long as that action was taken on
+this observation or a later one. Slid one step further, it cannot. That step marks the true timing.
+"""
+
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from confoundry.imitation.linear import ridge_regression, with_intercept
-from confoundry.imitation.problem import Problem
+from confoundry.imitation.linear import ridge_regression
 from confoundry.imitation.regression import Regression
 from confoundry.imitation.rules import Rule, lagged_series
 
 REACH, ORDER = 2, 4
-MAX_ROWS, MAX_COLUMNS, ROWS_PER_TERM = 10_000, 100, 5
+MAX_ROWS, MAX_COLUMNS, ROWS_PER_TERM = 6_000, 100, 5
 LEAST_EVIDENCE = 20.0
 """In log-likelihood."""
-LEAST_MISFIT, SLACK = 0.01, 0.003
+LEAST_MISFIT, CLEAR_MISFIT = 0.02, 0.15
 """In nats a step."""
 
 
-def action_shift(rule: Rule) -> int:
+def action_shift(rule: Rule, needs_history: bool = False) -> int:
     """N if row t seems to hold the action of step t - N; 0 if nothing suggests that.
-
-    Two signs must agree. The action in row t + N is the one that best predicts the change from t to
-    t + 1. And a simple rule of the observation at t explains that action, but not the one in row t.
-    The first alone is also what a precise operator shows, or a plant with a dead time.
 
     Args:
         rule: a memoryless one, for its features.
+        needs_history: such a rule then falls a little short at the true timing too.
     """
     problem, log = rule.basis.problem, rule.basis.problem.log
     ahead = log.lengths[log.episode_of_row] - log.time
-    rows = np.flatnonzero((log.time >= ORDER + REACH) & (ahead > REACH))
+    rows = np.flatnonzero((log.time > ORDER + REACH) & (ahead > REACH))
     terms = (ORDER + 1) * (len(rule.basis.prior) + problem.actions.shape[1])
     if len(rows) < ROWS_PER_TERM * terms or problem.states.shape[1] > MAX_COLUMNS:
         return 0
     rows = problem.sample(rows, MAX_ROWS)
-    shift = _acting_row(problem, rows)
-    if shift == 0:
+    slid = {shift: _Alignment(rule, rows, shift) for shift in range(-REACH - 1, REACH + 1)}
+    shift = max(range(-REACH, REACH + 1), key=lambda n: slid[n - 1].misfit - slid[n].misfit)
+    own, later, least = slid[shift], slid[shift - 1], LEAST_EVIDENCE / len(rows)
+    if shift == 0 or later.misfit < 2 * own.misfit + max(LEAST_MISFIT, least):
         return 0
-    as_logged, with_shared_noise = _misfits(rule, rows, 0)
-    if as_logged < max(LEAST_MISFIT, LEAST_EVIDENCE / len(rows)):
-        return 0
-    shifted = _misfits(rule, rows, shift)[0]
-    return shift if shifted < min(as_logged / 2, with_shared_noise + SLACK) else 0
+    if shift < 0:
+        # A plant with a dead time looks alike, but its next reading says nothing of this action.
+        return shift if slid[shift + 1].spread - own.spread > least else 0
+    # So does noise that moves action and reading at once, so that account gets half the weight.
+    misfit = (later.misfit + later.misfit_with(controls=True)) / 2
+    return shift if misfit - own.misfit > (CLEAR_MISFIT if needs_history else LEAST_MISFIT) else 0
 
 
-def _acting_row(problem: Problem, rows: np.ndarray) -> int:
-    """The offset of the row whose action the next observation can least do without."""
-    states, shifts = problem.states.double(), range(-REACH, REACH + 1)
+class _Alignment:
+    """Regressions of the action in row t + `shift` on the observations up to row t.
 
-    def error(kept: list[int]) -> Tensor:
-        actions = [problem.actions[rows + shift] for shift in kept]
-        x = with_intercept(torch.cat([states[rows], states[rows - 1], *actions], dim=1))
-        return _log_spread(states[rows + 1] - x @ ridge_regression(x, states[rows + 1], 1e-9), 1e-6)
-
-    losses = [float(error([other for other in shifts if other != shift])) for shift in shifts]
-    evidence = len(rows) * (max(losses) - float(error(list(shifts))))
-    return shifts[int(np.argmax(losses))] if evidence > LEAST_EVIDENCE + states.shape[1] else 0
-
-
-def _misfits(rule: Rule, rows: np.ndarray, shift: int) -> tuple[float, float]:
-    """How far a memoryless rule and its noise fall short of any regression on the past.
-
-    The second figure also lets the noise move the same step's observation.
+    Attributes:
+        spread: the log deviation that is left by an unrestricted one.
     """
-    basis, actions = rule.basis, rule.basis.problem.actions.roll(-shift, 0)
-    lagged = lagged_series(basis, actions, rows, ORDER)
-    now, rest = lagged.flatten(1).tensor_split([actions.shape[1]], dim=1)
-    free = now - rest @ ridge_regression(rest, now, 1e-8)
-    floor = 0.02 * float(free.var(0).mean()) + 1e-4
-    chance = rest.shape[1] * now.shape[1] / len(rows) / 2
-    regression = Regression(lagged, basis.prior, basis.linear)
-    plain, controlled = (
-        float(_log_spread(regression.fit(True, g).innovations, floor) - _log_spread(free, floor))
-        for g in (False, True)
-    )
-    return max(plain - chance, 0), max(controlled - chance, 0)
 
+    def __init__(self, rule: Rule, rows: np.ndarray, shift: int) -> None:
+        basis, actions = rule.basis, rule.basis.problem.actions.roll(-shift, 0)
+        lagged = lagged_series(basis, actions, rows, ORDER)
+        now, rest = lagged.flatten(1).tensor_split([actions.shape[1]], dim=1)
+        free = now - rest @ ridge_regression(rest, now, 1e-8)
+        self._floor = 0.02 * float(free.var(0).mean()) + 1e-4
+        self._regression = Regression(lagged, basis.prior, basis.linear)
+        self.spread = self._spread(free) + rest.shape[1] * now.shape[1] / len(rows) / 2
 
-def _log_spread(errors: Tensor, floor: float) -> Tensor:
-    covariance = errors.T @ errors / len(errors)
-    return torch.logdet(covariance + floor * torch.eye(len(covariance)).to(errors)) / 2
+    def _spread(self, errors: Tensor) -> float:
+        floor = self._floor * torch.eye(errors.shape[1]).to(errors)
+        return float(torch.logdet(errors.T @ errors / len(errors) + floor)) / 2
+
+    def misfit_with(self, controls: bool) -> float:
+        """The nats a step by which a memoryless rule and its noise model fall short of that."""
+        return max(self._spread(self._regression.fit(True, controls).innovations) - self.spread, 0)
+
+    @cached_property
+    def misfit(self) -> float:
+        return self.misfit_with(controls=False)

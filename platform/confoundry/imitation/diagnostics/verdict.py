@@ -64,7 +64,8 @@ def _about_the_log(survey: Survey, found: dict[str, Any]) -> Iterator[Finding]:
             f"The actions look shifted by {shift}: each row seems to hold the action of {steps} "
             f"{'before' if shift > 0 else 'after'}, which gives a wrong rule.",
             f"Fit again with --action-shift {shift} (in Python, load with action_shift={shift}). If "
-            "you know that the timing is right, a disturbance moves action and reading together.",
+            "you know that the timing is right, the operator follows a trend, or a disturbance "
+            "moves action and reading together.",
         )
     held = [name for name, flag in zip(log.action_names, held_columns(log), strict=True) if flag]
     if held and log is survey.every_step:
