@@ -111,7 +111,8 @@ def unconfounded(rows):
     ratios = rows.auto_error / rows.bc_error
     print(
         f"Of {len(rows)} logs, {rows.cloning_is_biased.sum()} are told that cloning would mislead. "
-        f"The error over cloning's has the median {ratios.median():.2f}, and at most {ratios.max():.2f}."
+        f"The error over cloning's has the median {ratios.median():.2f}, "
+        f"and is at most {ratios.max():.2f}."
     )
     print("CPU seconds:", rows.groupby("kind", sort=False).cpu_seconds.max().round(1).to_dict())
 

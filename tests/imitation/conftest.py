@@ -22,6 +22,27 @@ def _linear_log(k=3, direct=0.5, feedback=1.0, context=0.0, episodes=20, steps=3
     return log, expert.reshape(-1, 1)
 
 
+def _operator_log(
+    seed=0, rule=lambda level: -1.5 * level, memory=0.7, limit=np.inf, every=1, shape=(20, 300)
+):
+    """A tank, whose valve follows `rule` but for an error that fades. The valve stops at `limit`,
+    and is set once in `every` steps."""
+    rng, (episodes, steps) = np.random.default_rng(seed), shape
+    level, error, rows = rng.normal(size=episodes), np.zeros(episodes), []
+    for t in range(steps):
+        if t % every == 0:
+            error = memory * error + rng.normal(0, 0.6, episodes)
+            valve = (rule(level) + error).clip(-limit, limit)
+        rows.append(np.c_[level, valve])
+        level = 0.9 * level + 0.3 * valve / every + rng.normal(0, 0.2, episodes)
+    return Demonstrations(*np.stack(rows, 1).reshape(-1, 2).T, [steps] * episodes)
+
+
+@pytest.fixture(scope="session")
+def operator_log():
+    return _operator_log
+
+
 @pytest.fixture(scope="session")
 def linear_log():
     return _linear_log

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from confoundry.imitation.dml_il import Mixture
-from torch import distributions
+from scipy import stats
 
 import confoundry
 from confoundry import ConfoundryError, Demonstrations
+from confoundry.imitation.catalog import OFFLINE_METHODS
 from confoundry.imitation.cross_fitting import cross_fit
-from confoundry.imitation.methods import OFFLINE_METHODS, Bc
+from confoundry.imitation.estimators.bc import Bc
 from confoundry.imitation.problem import Problem
+from confoundry.imitation.roll_out_model import mixture
 from confoundry.imitation.training import Trainer, squared_error
 
 METHODS = list(OFFLINE_METHODS.built_in)
@@ -57,6 +58,7 @@ def test_cloning_finds_the_least_squares_slope_which_is_biased(linear_log):
     [
         ("iv", {}),
         ("iv", {"noise_model": True}),
+        ("prediction-error-iv", {}),
         ("residuil", {}),
         ("deepgmm", {"history": 1}),
         ("dfiv", {"history": 1}),
@@ -87,23 +89,10 @@ def test_dml_il_draws_match_their_closed_forms(linear_log):
         assert slope(policy, log) == pytest.approx(value, abs=0.05)
 
 
-def test_the_mixture_agrees_with_torch_distributions():
-    generator = torch.Generator().manual_seed(0)
-    outputs = torch.randn(1, 3 * (1 + 2 * 2), generator=generator) / 2
-    mixture = Mixture.from_outputs(outputs.expand(20_000, -1), 3)
-    parts = distributions.Independent(
-        distributions.Normal(mixture.means, mixture.log_scales.exp()), 1
-    )
-    real = distributions.MixtureSameFamily(
-        distributions.Categorical(logits=mixture.log_weights), parts
-    )
-    draws = mixture.sample(generator)
-    constant = np.log(2 * np.pi) / 2
-    assert float(mixture.loss(draws)) + constant == pytest.approx(
-        -float(real.log_prob(draws).mean()) / 2, rel=1e-4
-    )
-    assert torch.allclose(draws.mean(0), real.mean[0], atol=0.04)
-    assert torch.allclose(draws.var(0), real.variance[0], rtol=0.06)
+def test_a_networks_outputs_are_a_mixtures_logits_then_its_means_then_its_log_scales():
+    outputs = torch.tensor([0.0, np.log(3), -1.0, 2.0, 0.0, np.log(0.5)])
+    density = 0.25 * stats.norm.pdf(1.5, -1, 1) + 0.75 * stats.norm.pdf(1.5, 2, 0.5)
+    assert float(mixture(outputs, 2).log_prob(torch.tensor([1.5])).exp()) == pytest.approx(density)
 
 
 def test_cross_fitting_cannot_memorise_an_episode():

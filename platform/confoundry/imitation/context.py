@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from confoundry.imitation.linear import ridge_regression, solve, with_intercept
+from confoundry.imitation.linear import ridge_regression, with_intercept
 from confoundry.imitation.moments import block_sums, t_statistics
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
 from confoundry.imitation.training import widened
@@ -52,7 +52,7 @@ class SlowResidual:
 
     @cached_property
     def is_context(self) -> bool:
-        """It is, unless it fades and moves the state only through the action, as a slow hand does."""
+        """It is, unless it fades and moves the state only through the action, as a hand does."""
         if not self.variance or self._kept > UNFADING:
             return bool(self.variance)
         problem, rows, lags = self.problem, self.rows, np.array([1, 2])
@@ -70,13 +70,10 @@ class SlowResidual:
         """The policy, plus the history's linear estimate of the context."""
         problem, residuals = self.problem, self.residuals[self.rows]
         networks = widened(policy, history * problem.states.shape[1])
-        now, before = (with_intercept(problem.inputs(self.rows - lag, history)) for lag in (0, LAG))
-        ridge = 0.1 * now.shape[1] * LAG / len(self.rows)
-        forecast = solve(before.T @ before / len(now), before.T @ residuals / len(now), ridge)
-        # Scale the forecast up to the present, with its own earlier value as the instrument.
-        earlier = before @ forecast
-        scale = (earlier * residuals).sum() / (earlier * (now @ forecast)).sum().clamp(min=1e-9)
-        forecast *= scale.clamp(0, MAX_FADING)
+        before = with_intercept(problem.inputs(self.rows - LAG, history))
+        forecast = ridge_regression(before, residuals, 0.1 * before.shape[1] * LAG / len(before))
+        # The forecast has faded over `LAG` steps, and `_kept` is what is left after half as many.
+        forecast /= np.clip(self._kept, MAX_FADING**-0.5, 1) ** 2
         assert networks.shortcut is not None
         networks.shortcut.add_(forecast[:-1])
         networks.layer(-1)[1].add_(forecast[-1])

@@ -29,6 +29,8 @@ EXACT_FIT = 1e-3
 """Where cloning leaves less of the actions' variance than this, there is no noise to model."""
 CLEAR_GAIN = 0.05
 """A share of the held-out error."""
+UNEXPLAINED = 1e-3
+"""A share of the actions' variance that the older history predicts in a rule's errors."""
 MOST_COLUMNS = 8
 """The past of more columns than this would hardly pay its price, and is not tried."""
 MIN_TESTED_STEPS = 200
@@ -152,7 +154,7 @@ class Members:
         return (
             self.problem.states.shape[1] <= MOST_COLUMNS
             and not self.is_intricate
-            and not MomentTest(self.problem, self.rule_k)(self.rule_residuals).passes
+            and MomentTest(self.problem, self.rule_k)(self.rule_residuals).effect > UNEXPLAINED
             and past.curved_history_gain(self.trainer, self.cloned, self.history) > CLEAR_GAIN
         )
 
@@ -165,10 +167,12 @@ class Members:
         """A whole network, trained with its noise model.
 
         Args:
-            k: the noise horizon; by default an estimate.
-            with_moments: if it sees every column's past, use the history up to t-k as an instrument.
+            k: the noise horizon. A policy that sees every column's past gets an estimate.
+            with_moments: given a horizon, make the history up to t-k an instrument.
         """
         columns = past.drifting_columns(self.problem) | self.needs_history
-        k = (k or self.rule_k) if with_moments and self.needs_history else None
+        k = k or (self.rule_k if self.needs_history else None)
         used = past.used_inputs(columns, self.history)
-        return train_with_noise_model(self.trainer, self.innovations, used, k)
+        return train_with_noise_model(
+            self.trainer, self.innovations, used, k if with_moments else None
+        )

@@ -19,7 +19,7 @@ from torch import Tensor
 from confoundry.imitation.linear import solve
 
 FOLDS = 20
-STARTS = {
+STARTS: dict[float, list[tuple[float, float]]] = {
     1: [(0, 0), (0.7, 0), (0.95, 0)],
     2: [(1.0, -0.6), (1.5, -0.8)],
     4: [(0.8, 0)],
@@ -31,7 +31,8 @@ MAX_STEPS = 40
 CONVERGED = 0.02
 """In log-likelihood."""
 # Variances are floored, or a direction that has no noise would be judged by the features' tiny
-# errors of approximation. The first is a share of the noisiest direction's; the others, of the actions'.
+# errors of approximation. The first is a share of the noisiest direction's variance; the others,
+# of the actions'.
 FAINT = 0.02
 LEAST_VARIANCE, NEGLIGIBLE_VARIANCE = 1e-5, 2e-4
 FIXED = 1e9
@@ -183,7 +184,7 @@ class Regression:
         return start + torch.linalg.solve(curvature, moments[:, 1:, 0] - ridge * start)
 
     def _descend(self, directions: Tensor, parameters: Tensor, precision: Tensor) -> Tensor:
-        """Levenberg-Marquardt on B problems at once. Returns their losses, and moves `parameters`."""
+        """Levenberg-Marquardt on B problems. Returns their losses, and moves `parameters`."""
         losses = self._loss(directions, parameters, precision)
         damping = torch.full_like(losses, 1e-4)
         active = torch.arange(len(losses), device=losses.device)

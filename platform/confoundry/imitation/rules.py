@@ -68,7 +68,7 @@ class Rule:
 
 
 def noise_order(problem: Problem, width: int) -> int:
-    """The longest filter: short episodes keep two thirds of their rows, and wide logs stay quick."""
+    """The longest filter. Short episodes keep two thirds of their rows; wide logs stay quick."""
     log = problem.log
     if np.count_nonzero(log.time) < max(ROWS_PER_LAG, 2 * width):
         return 0

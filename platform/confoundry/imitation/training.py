@@ -39,7 +39,7 @@ def one_thread() -> Iterator[None]:
 
 
 class _AdamW:
-    """torch's own fused update. The class `torch.optim.AdamW` would add 1.1 s of imports to a fit."""
+    """torch's own fused update. The class `torch.optim.AdamW` would add 1.1 s of imports."""
 
     def __init__(self, networks: Sequence[Networks], decay: float, betas: tuple) -> None:
         self.parameters: list[Tensor] = [p for one in networks for p in one.parameters()]

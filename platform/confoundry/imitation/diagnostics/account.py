@@ -55,6 +55,6 @@ def statistics(found: dict[str, Any]) -> list[str]:
     weak = ", so passing proves little" if strength < WEAK_INSTRUMENT else ""
     return [
         *sentences,
-        f"Noise horizon: k={found['k']}, {origin}. The policy {outcome} the moment test. The history "
-        f"up to t-k predicts {strength:.0%} of the observation's variance{weak}.",
+        f"Noise horizon: k={found['k']}, {origin}. The policy {outcome} the moment test. "
+        f"The history up to t-k predicts {strength:.0%} of the observation's variance{weak}.",
     ]

@@ -76,9 +76,9 @@ def scaled_outputs(problem: Problem, policy: Any) -> Tensor:
     expected = log.logged_actions.shape
     if actions.shape not in (expected, expected[:1] * (expected[1] == 1)):
         raise ConfoundryError(
-            f"For observations of the shape {log.observations.shape}, the policy gave actions of the "
-            f"shape {actions.shape}, not {expected}. If it takes one observation at a time, pass "
-            "`lambda rows: [policy(row) for row in rows]`."
+            f"For observations of the shape {log.observations.shape}, the policy gave actions of "
+            f"the shape {actions.shape}, not {expected}. If it takes one observation at a time, "
+            "pass `lambda rows: [policy(row) for row in rows]`."
         )
     actions = actions.reshape(expected)
     if log.action_labels is not None:

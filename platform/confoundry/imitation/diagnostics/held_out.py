@@ -38,8 +38,11 @@ def held_out_scores(policy: Policy, log: Demonstrations, k: int) -> dict[str, fl
     problem = Problem(log)
     residuals = problem.actions - problem.tensor(problem.action_scaler(predicted))
     moments = MomentTest(problem, k)(residuals)
+    error = prediction_error(problem, residuals, state_innovations(problem))
+    # A noise model can mimic a wrong slope, so what the older history predicts counts as error too.
+    variance = np.exp(2 * error / residuals.shape[1])
     return {
-        "held_out_criterion": prediction_error(problem, residuals, state_innovations(problem)),
+        "held_out_criterion": error + residuals.shape[1] * moments.effect / variance,
         "moment_statistic": moments.statistic,
         "moment_effect": moments.effect,
         "logged_mse": np.mean((predicted - log.actions) ** 2),

@@ -63,22 +63,24 @@ def _about_the_log(survey: Survey, found: dict[str, Any]) -> Iterator[Finding]:
             "unsound",
             f"The actions look shifted by {shift}: each row seems to hold the action of {steps} "
             f"{'before' if shift > 0 else 'after'}, which gives a wrong rule.",
-            f"Fit again with --action-shift {shift} (in Python, load with action_shift={shift}). If "
-            "you know that the timing is right, the operator follows a trend, or a disturbance "
+            f"Fit again with --action-shift {shift} (in Python, load with action_shift={shift}). "
+            "If you know that the timing is right, the operator follows a trend, or a disturbance "
             "moves action and reading together.",
         )
     held = [name for name, flag in zip(log.action_names, held_columns(log), strict=True) if flag]
     if held and log is survey.every_step:
         yield Finding(
             "doubtful",
-            f"'{held[0]}' is held for several steps while other actions move, which weakens its slopes.",
+            f"'{held[0]}' is held for several steps while other actions move, which weakens its "
+            "slopes.",
             "Fit it alone, with --action.",
         )
     if survey.choice.name == NETWORK:
         yield Finding(
             "doubtful",
-            "The rule is intricate and the actions are noisy. Where the readings give the noise away, "
-            "no log can tell a rule that reacts to it from one that does not; this is the smoother one.",
+            "The rule is intricate and the actions are noisy. Where the readings give the noise "
+            "away, no log can tell a rule that reacts to it from one that does not; this is the "
+            "smoother one.",
             TRY_FIRST,
         )
         return
@@ -101,11 +103,11 @@ def _about_the_log(survey: Survey, found: dict[str, Any]) -> Iterator[Finding]:
         )
     if survey.slow.variance:
         is_context = survey.slow.is_context and survey.history > 1
+        treatment = "estimates it from the last readings" if is_context else "takes it for noise"
         yield Finding(
             "doubtful",
-            "Part of the action drifts slowly, for no reason that the log shows. It may be a habit, or "
-            "a response to something that is not logged; the fit "
-            f"{'estimates it from the last few readings' if is_context else 'leaves it out as noise'}.",
+            "Part of the action drifts slowly, for no reason that the log shows. It may be a "
+            f"habit, or a response to something that is not logged; the fit {treatment}.",
             "If the operator watches something that the log lacks, add that column.",
         )
 

@@ -21,8 +21,8 @@ class ControlFunction(PredictionError):
     name: ClassVar[str] = "control-function"
 
     correct: bool = True
-    """With every column's past, the policy could rebuild the noise at no cost in prediction error.
-    So also make its residual orthogonal to the history up to t-k."""
+    """Also make the residual orthogonal to the history up to t-k, if `k` is given or the policy
+    sees every column's past. From that it could rebuild the noise at no cost."""
 
     def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
         survey.problem.rows(1)
