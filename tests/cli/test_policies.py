@@ -27,9 +27,9 @@ def command(monkeypatch, capsys, tmp_path):
 def test_from_a_log_to_a_scored_policy(command, tmp_path):
     status, printed = command("fit log.csv --out policy --set epochs=3")
     assert status == 0
-    assert all(part in printed for part in ("Estimator:", "Plain cloning", "k=", "Instrument:"))
+    assert all(part in printed for part in ("Verdict:", "Slope", "Plain cloning", "k="))
     found = json.loads((tmp_path / "policy" / "diagnostics.json").read_text())
-    assert found["estimator"] + " (chosen)" in (tmp_path / "policy" / "report.html").read_text()
+    assert found["reasons"][0] in (tmp_path / "policy" / "report.html").read_text()
     status, printed = command("evaluate policy --env ticket --set k=3 --episodes 5 --json")
     environment = confoundry.get_environment("ticket", k=3)
     expected = confoundry.evaluate(confoundry.load_policy("policy"), environment, 5)

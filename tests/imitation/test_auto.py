@@ -5,6 +5,7 @@ import pytest
 
 import confoundry
 from confoundry import Demonstrations
+from confoundry.data.windows import window_rows
 from confoundry.imitation.estimators.bc import Bc
 
 CONFOUNDED = {
@@ -58,11 +59,25 @@ def test_a_curved_rule_is_found_under_fading_noise(operator_log, relative_error)
     assert relative_error(confoundry.fit(log), log, expert) < 0.01
 
 
+def test_the_rule_holds_at_the_large_errors_that_only_an_episodes_start_shows(relative_error):
+    rng = np.random.default_rng(0)
+    level, error, rows = rng.normal(0, 3, 100), rng.normal(0, 0.4, 100), []
+    for _ in range(75):
+        rows.append(np.c_[level, -2 * np.tanh(level / 2), error])
+        level = 0.9 * level + 0.3 * (rows[-1][:, 1] + error) + rng.normal(0, 0.05, 100)
+        error = 0.8 * error + rng.normal(0, 0.24, 100)
+    levels, expert, errors = np.stack(rows, 1).reshape(-1, 3).T
+    log = Demonstrations(levels, expert + errors, [75] * 100)
+    assert relative_error(confoundry.fit(log), log, expert[:, None]) < 0.05
+
+
 def test_uses_the_history_for_a_hidden_context(linear_log, relative_error):
     log, expert = linear_log(context=0.5, episodes=60, steps=150)
     policy = confoundry.fit(log, epochs=20)
     assert policy.spec.history > 1
-    assert relative_error(policy, log, expert) < relative_error(Bc().fit(log, 0), log, expert)
+    window = np.c_[log.observations[window_rows(log.time, 4), 0], np.ones(len(log))]
+    oracle = np.mean((window @ np.linalg.lstsq(window, expert)[0] - expert) ** 2) / expert.var()
+    assert relative_error(policy, log, expert) < 1.1 * oracle
 
 
 def test_beats_the_papers_method_on_ticket():

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from confoundry.imitation.linear import ridge_regression, with_intercept
-from confoundry.imitation.moments import block_sums, t_statistics
+from confoundry.imitation.moments import is_beyond_chance
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
 from confoundry.imitation.training import widened
 from confoundry.policy.network import Networks
 
 LAG = 30
-LEAST_SHARE, LEAST_VARIANCE, SIGNIFICANT_T = 0.05, 0.005, 3.0
+LEAST_SHARE, LEAST_VARIANCE = 0.05, 0.005
 UNFADING = 0.9
 MAX_FADING = 3.0
 """The most by which the context may be taken to fade in `LAG` steps."""
@@ -43,7 +43,7 @@ class SlowResidual:
             for start in (LAG, LAG + LAG // 2)
         )
         least = max(LEAST_SHARE * float(self.residuals.square().mean()), LEAST_VARIANCE)
-        if near.mean() > least and t_statistics(block_sums(problem, rows, near)) > SIGNIFICANT_T:
+        if near.mean() > least and is_beyond_chance(problem, rows, near):
             self.variance, self._kept = float(near.mean()), float(far.mean() / near.mean())
 
     def _mean(self, first: int, last: int) -> Tensor:

@@ -71,7 +71,7 @@ class Autocorrelation:
     def _is_flat_from(self, lag: int) -> bool:
         """Looks an even number of lags ahead, so that a zigzag cancels."""
         rate_so_far = (1 - self.values[lag]) / lag
-        return self.values[lag] > 0 and all(
+        return self.values[lag] > SMALL_CORRELATION / 2 and all(
             lag + ahead < len(self.values)
             and abs(self.values[lag] - self.values[lag + ahead]) < FLAT_SHARE * rate_so_far * ahead
             and self.values[lag + ahead] > FLOOR_MEMORY**ahead * self.values[lag]

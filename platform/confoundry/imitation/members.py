@@ -16,7 +16,7 @@ from confoundry.imitation.horizon import Autocorrelation
 from confoundry.imitation.innovations import state_innovations
 from confoundry.imitation.joint_training import train_with_noise_model
 from confoundry.imitation.linear import ridge_regression
-from confoundry.imitation.moments import MomentTest
+from confoundry.imitation.moments import MomentTest, is_beyond_chance
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
 from confoundry.imitation.rules import CLONING, MIN_ROWS, Rule, best_rule, fit_rules
 from confoundry.imitation.settings import Training
@@ -136,10 +136,11 @@ class Members:
         training = problem.sample(training, CHUNK_ROWS)
         weights = ridge_regression(basis.few(training), problem.actions[training].double(), 1e-6)
         few, whole = (
-            float((problem.actions[held] - outputs).square().mean())
+            (problem.actions[held] - outputs).square().mean(1)
             for outputs in (basis.few(held) @ weights, problem.outputs(self.cloned, held))
         )
-        return few > (1 + CLEAR_GAIN) * whole + EXACT_FIT
+        is_clear = few.mean() > (1 + CLEAR_GAIN) * whole.mean() + EXACT_FIT
+        return bool(is_clear and is_beyond_chance(problem, held, few - whole))
 
     @cached_property
     def rule_k(self) -> int:

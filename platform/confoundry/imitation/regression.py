@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from confoundry.imitation.linear import solve
+from confoundry.imitation.linear import ridge_regression, solve
 
 FOLDS = 20
 STARTS: dict[float, list[tuple[float, float]]] = {
@@ -80,6 +80,7 @@ class Regression:
     """
     Args:
         lagged: (N, p + 1, A + F) actions, then features, at t, t-1, ..., t-p; rows in time order.
+            An episode's first row repeats itself.
         prior: (F,) the prior standard deviation of each feature's weight.
         linear: how many of the first features are linear in the observations.
     """
@@ -89,25 +90,25 @@ class Regression:
         self.order, self.features, self.prior = lags - 1, len(prior), prior
         self.actions = self.width - self.features
         self.linear, self.instruments = linear, self.order * (self.actions + linear) + self.features
-        self._columns = lagged.flatten(1)
+        self._lagged = lags * self.width
+        self._columns = torch.cat([lagged.flatten(1), self._state_innovations(lagged)], dim=1)
         self._gram = self._columns.T @ self._columns / self.count
-        self._to_state_innovations = self._first_stage()
         self._turn_to(solve(*self._at_present(), self.prior**-2 / self.count))
 
     def _at_present(self) -> tuple[Tensor, Tensor]:
         features = self._gram[self.actions : self.width]
         return features[:, self.actions : self.width], features[:, : self.actions]
 
-    def _first_stage(self) -> Tensor:
-        """(columns, F) the map to w_t: the features, less their forecast from the past."""
-        past = torch.zeros(self.order + 1, self.width, dtype=torch.bool, device=self.prior.device)
-        past[1:, : self.actions + self.linear] = past[1:2] = True
-        past, now = past.flatten(), slice(self.actions, self.actions + self.features)
-        mapping = self._gram.new_zeros(len(self._gram), self.features)
-        mapping[now] = torch.eye(self.features).to(mapping)
-        mapping[past] = -solve(self._gram[past][:, past], self._gram[past][:, now], 1e-7)
-        sizes = (mapping * (self._gram @ mapping)).sum(0)
-        return mapping / (sizes + 1e-6).sqrt()
+    def _state_innovations(self, lagged: Tensor) -> Tensor:
+        """(N, F) w_t: the features, less their forecast from the past; 0 where there is none."""
+        now = lagged[:, 0, self.actions :]
+        if not self.order:
+            return torch.zeros_like(now)
+        older = lagged[:, 2:, : self.actions + self.linear].flatten(1)
+        has_past = (lagged[:, :1] != lagged[:, 1:]).flatten(1).any(1, keepdim=True)
+        past, now = torch.cat([lagged[:, 1], older], dim=1).mul_(has_past), now * has_past
+        left = now - past @ ridge_regression(past, now, 1e-7)
+        return left / (left.square().mean(0) + 1e-6).sqrt()
 
     def _turn_to(self, weights: Tensor) -> None:
         """Choose directions in which this rule's residuals are uncorrelated, also a step apart.
@@ -136,11 +137,11 @@ class Regression:
         `directions` is (B, A), and `parameters` (B, P) holds theta, phi and g.
         """
         theta, phi, g = self._split(parameters)
-        lagged = values.unflatten(2, (self.order + 1, self.width))
+        lagged = values[..., : self._lagged].unflatten(2, (self.order + 1, self.width))
         residuals = torch.einsum("bnjc,bc->bnj", lagged, torch.cat([directions, -theta], dim=1))
         taps = torch.nn.functional.pad(-phi, (1, 0), value=1.0)
         filtered = torch.einsum("bnjc,bj->bnc", lagged, taps)[..., self.actions :]
-        controls = (values @ self._to_state_innovations[:, : g.shape[1]]).expand(len(taps), -1, -1)
+        controls = values[..., self._lagged : self._lagged + g.shape[1]].expand(len(taps), -1, -1)
         innovations = residuals @ taps[..., None] - controls @ g[..., None]
         return torch.cat([innovations, filtered, residuals[..., 1:], controls], dim=2)
 
@@ -154,7 +155,8 @@ class Regression:
         theta, phi, g = self._split(parameters)
         taps = torch.nn.functional.pad(-phi, (1, 0), value=1.0)
         lagged = taps[:, :, None] * torch.cat([directions, -theta], dim=1)[:, None]
-        return lagged.flatten(1) - g @ self._to_state_innovations[:, : g.shape[1]].T
+        controls = torch.nn.functional.pad(-g, (0, self.features - g.shape[1]))
+        return torch.cat([lagged.flatten(1), controls], dim=1)
 
     def _variance(self, directions: Tensor, parameters: Tensor) -> Tensor:
         mapping = self._to_innovation(directions, parameters)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from confoundry.data.windows import window_rows
 from confoundry.imitation.basis import Basis
 from confoundry.imitation.problem import LEAST_VARIANCE, Problem
 from confoundry.imitation.regression import FOLDS, Estimate, Regression
@@ -68,7 +69,7 @@ class Rule:
 
 
 def noise_order(problem: Problem, width: int) -> int:
-    """The longest filter. Short episodes keep two thirds of their rows; wide logs stay quick."""
+    """The longest filter. Two thirds of the rows have all its lags, and wide logs stay quick."""
     log = problem.log
     if np.count_nonzero(log.time) < max(ROWS_PER_LAG, 2 * width):
         return 0
@@ -78,8 +79,13 @@ def noise_order(problem: Problem, width: int) -> int:
 
 
 def lagged_series(basis: Basis, actions: Tensor, rows: np.ndarray, order: int) -> Tensor:
-    """(B, order + 1, A + F) actions and features, at these rows and the steps before."""
-    needed, places = np.unique(rows[:, None] - np.arange(order + 1), return_inverse=True)
+    """(B, order + 1, A + F) actions and features, at these rows and the steps before.
+
+    An episode's first steps often hold its only large errors, so they are kept, and its first row
+    stands in for their missing past.
+    """
+    steps = window_rows(basis.problem.log.time, order + 1, rows)[:, ::-1]
+    needed, places = np.unique(steps, return_inverse=True)
     return torch.cat([actions[needed].double(), basis(needed)], dim=1)[places]
 
 
@@ -87,7 +93,7 @@ def fit_rules(basis: Basis, with_noise: bool) -> list[Rule]:
     """Cloning, and each richer noise model that the log is large enough for; simplest first."""
     problem, actions = basis.problem, basis.problem.actions
     order = noise_order(problem, actions.shape[1] + len(basis.prior)) if with_noise else 0
-    rows = problem.sample(problem.rows(order), MAX_ROWS)
+    rows = problem.sample(problem.rows(), MAX_ROWS)
 
     def regression(actions: Tensor, order: int) -> Regression:
         return Regression(lagged_series(basis, actions, rows, order), basis.prior, basis.linear)

@@ -19,7 +19,7 @@ def two_stage(problem: Problem, networks: Networks, k: int) -> Networks:
     gram = features.T @ features / len(rows)
     to_prior = torch.block_diag(
         whitening(gram[:linear, :linear], 1e-5) * LINEAR_PRIOR / linear**0.5,
-        torch.eye(len(gram) - linear).to(gram) * CURVED_PRIOR,
+        basis.prior[linear:].clamp(max=CURVED_PRIOR).diag(),
     )
     earlier = torch.cat([problem.instruments(rows, k), basis(rows - k)[:, linear:]], dim=1)
     instruments = with_intercept(earlier)

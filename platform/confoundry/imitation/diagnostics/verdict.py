@@ -126,7 +126,9 @@ def _about_the_policy(survey: Survey, found: dict[str, Any]) -> Iterator[Finding
             USE_AUTO,
         )
     own = next(one for one in found["candidates"] if one["name"] == found["estimator"])
-    explained = survey.choice.name == NETWORK or survey.slow.variance or gap > DOUBTFUL + chance
+    # The moments hold only for noise that ends, and those of a slow drift have their own finding.
+    is_testable = found["noise_horizon"] is not None and not survey.slow.variance
+    explained = not is_testable or survey.choice.name == NETWORK or gap > DOUBTFUL + chance
     if found["k_too_small"]:
         seen = found["noise_horizon"]
         yield Finding(
