@@ -1,5 +1,6 @@
 import json
 import sys
+import time
 
 import pandas as pd
 import pytest
@@ -34,6 +35,14 @@ def test_from_a_log_to_a_scored_policy(command, tmp_path):
     environment = confoundry.get_environment("ticket", k=3)
     expected = confoundry.evaluate(confoundry.load_policy("policy"), environment, 5)
     assert json.loads(printed) == expected
+
+
+@pytest.mark.parametrize("line", ["evaluate random --env", "demos --out new.csv"])
+def test_an_environment_that_hangs_is_ended(line, command, monkeypatch):
+    kind = type(confoundry.get_environment("ticket").make_vector(1))
+    monkeypatch.setattr(kind, "step", lambda *_: time.sleep(600))
+    status, printed = command(f"{line} ticket --timeout 1")
+    assert (status, "no progress for 1 seconds" in printed) == (2, True)
 
 
 def test_fit_never_replaces_a_policy_unasked(command, tmp_path):

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from confoundry.cli.log_options import Reading, reads_log
+from confoundry.cli.policies import ForceOption, JsonOption
 
 DataArgument = Annotated[
     Path,
@@ -15,15 +16,12 @@ DataArgument = Annotated[
     ),
 ]
 PolicyArgument = Annotated[Path, typer.Argument(description="The folder of a saved policy.")]
-ForceOption = Annotated[
-    bool, typer.Option("--force", description="Replace the output if it exists.")
-]
 
 
 @reads_log()
 def inspect(
     data: DataArgument,
-    as_json: Annotated[bool, typer.Option("--json", description="Print JSON.")] = False,
+    as_json: JsonOption = False,
     *,
     reading: Reading,
 ) -> None:

@@ -1,21 +1,30 @@
 """Commands that evaluate and record. Each imports what it needs, to keep `--help` quick."""
 
 import json
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from confoundry.cli.terminal import console
+from confoundry.errors import ConfoundryError
 
 SeedOption = Annotated[int, typer.Option(ge=0, le=2**32 - 1)]
 JsonOption = Annotated[bool, typer.Option("--json", description="Print JSON.")]
-ForceOption = Annotated[bool, typer.Option("--force", description="Replace what --out holds.")]
+ForceOption = Annotated[
+    bool, typer.Option("--force", description="Replace the output if it exists.")
+]
 EnvSettings = Annotated[
     list[str] | None,
     typer.Option(
         "--set", metavar="KEY=VALUE", description="An option of the environment, as in k=5."
     ),
+]
+TimeoutOption = Annotated[
+    int, typer.Option(ge=0, le=10**8, description="Seconds that one step may take; 0 for no limit.")
 ]
 ENVIRONMENT_HELP = "A built-in name, a Gymnasium id, or module:factory."
 
@@ -37,6 +46,29 @@ def environment_options(assignments: list[str] | None) -> dict[str, Any]:
     return values["env"]
 
 
+@contextmanager
+def _ending_a_hang(seconds: int) -> Iterator[None]:
+    from confoundry.envs.rollout import on_step
+
+    def give_up(*_: object) -> None:
+        raise ConfoundryError(
+            f"The environment made no progress for {seconds} seconds. If it was only slow, raise "
+            "--timeout."
+        )
+
+    def restart() -> None:
+        signal.alarm(seconds)
+
+    earlier = signal.signal(signal.SIGALRM, give_up)
+    try:
+        restart()
+        with on_step.set(restart):
+            yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, earlier)
+
+
 def evaluate(
     policy: Annotated[
         str, typer.Argument(description="A saved policy's folder, `expert` or `random`.")
@@ -49,9 +81,8 @@ def evaluate(
         Path | None, typer.Option(description="Film one episode: .mp4 or .gif.")
     ] = None,
     as_json: JsonOption = False,
-    force: Annotated[
-        bool, typer.Option("--force", description="Replace an existing video.")
-    ] = False,
+    timeout: TimeoutOption = 3600,
+    force: ForceOption = False,
 ) -> None:
     """Roll a policy out in an environment, and score it."""
     from confoundry.envs.video import prepare_video, record_video
@@ -71,9 +102,10 @@ def evaluate(
         loaded = expert_actor(environment) if policy == "expert" else random_actor
     else:
         loaded = load_policy(policy)
-    if video is not None:
-        record_video(environment, as_actor(loaded, environment), video, seed)
-    scores = evaluate(loaded, environment, episodes, seed)
+    with _ending_a_hang(timeout):
+        if video is not None:
+            record_video(environment, as_actor(loaded, environment), video, seed)
+        scores = evaluate(loaded, environment, episodes, seed)
     if as_json:
         print(json.dumps(scores, indent=2))
         return
@@ -91,6 +123,7 @@ def demos(
     policy: Annotated[
         Path | None, typer.Option(description="Record this saved policy instead of the expert.")
     ] = None,
+    timeout: TimeoutOption = 3600,
     force: ForceOption = False,
 ) -> None:
     """Record an environment's expert, without the hidden context."""
@@ -106,6 +139,7 @@ def demos(
         from confoundry.policy.policy import load_policy
 
         actor = as_actor(load_policy(policy), environment)
-    recorded = record_demonstrations(environment, episodes, seed, actor)
+    with _ending_a_hang(timeout):
+        recorded = record_demonstrations(environment, episodes, seed, actor)
     save_demonstrations(recorded, out, overwrite=force)
     console.print(f"Wrote {episodes} episodes, {len(recorded):,} steps, to {out}.")
