@@ -26,6 +26,7 @@ def test_the_winner_runs_on_the_reported_seeds_and_is_all_that_the_table_holds(p
     assert table["tuned.rate"].tolist() == [search["chosen"]["rate"]] * 2
     assert table.score.tolist() == [search["value"]] * 2 == [candidates.value.max()] * 2
     assert set(candidates.status) == {"ok", "pruned"}
+    assert results.experiment["methods"][0]["tune"]["trials"] == 20
 
 
 def test_asha_stops_just_those_below_the_median_at_a_rung(project):

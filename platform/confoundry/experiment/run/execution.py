@@ -118,7 +118,7 @@ def _run(
     )
     outbox.learning_since = time.process_time()
     learned = trial.method.learn(task)
-    cpu_seconds = learned.cpu_seconds or time.process_time() - outbox.learning_since
+    cpu_seconds = round(learned.cpu_seconds or time.process_time() - outbox.learning_since, 3)
 
     scores: dict[str, float] = {}
     files = dict(learned.files) | ({FINAL: learned.checkpoint} if learned.checkpoint else {})

@@ -109,7 +109,8 @@ class Search:
         method = winner.method
         resolved = method.resolved(winner.environment) if winner.environment else method
         # If the defaults won, the report shows what they are.
-        chosen = resolved.model_dump(mode="json", include=set(self.tuning.space)) | winner.tuned
+        chosen = resolved.model_dump(mode="json", include=set(self.tuning.space), exclude_none=True)
+        chosen |= winner.tuned
         self._save(chosen=chosen, winner=winner.id, concluded_at=self.tuning.trials)
         return [trial.with_tuned(winner.tuned, shown=chosen) for trial in self.reported]
 

@@ -130,7 +130,9 @@ def _resolved(experiment: dict[str, Any], settings: dict[str, dict]) -> dict[str
     """The experiment with every default written out. Swept keys show their first value."""
     first = next(iter(settings.values()))
     methods = [
-        entry["method"] | ({} if label == entry["method"]["name"] else {"label": label})
+        entry["method"]
+        | ({} if label == entry["method"]["name"] else {"label": label})
+        | ({"tune": entry["tune"]} if "tune" in entry else {})
         for label, entry in settings.items()
     ]
     demos = {key: value for key, value in experiment["demos"].items() if value is not None}
