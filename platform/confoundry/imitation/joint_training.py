@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from confoundry.imitation.closed_loop import JITTER
 from confoundry.imitation.linear import ridge_regression, whitening, with_intercept
 from confoundry.imitation.noise_model import ORDER, NoiseModel
 from confoundry.imitation.problem import Problem
@@ -11,22 +12,20 @@ from confoundry.imitation.saturation import saturated, unsaturated
 from confoundry.imitation.training import Trainer
 from confoundry.policy.network import Networks
 
-EFFORT = 1.1
+EFFORT, EFFORT_WITH_MOMENTS = 1.1, 2.0
 SEGMENT = 12
 """Steps that are trained on together. The first `ORDER` only feed the filter."""
 PERSISTENCE, HELD_SHARE = 0.95, 0.25
 """The filter is held at this value for this share of the training. Begun low, it would stay low,
 since the policy absorbs the noise meanwhile."""
-JITTER = 0.05
-"""In deviations of each input. A segment shares one draw, or the filter would amplify it."""
 TRACE_JITTER, MOST_TRACE_JITTER = 3.0, 0.12
 """Inputs also move as fresh noise moves them: this many times as far, and at most by this share of
 their deviation. So the policy cannot read the noise from a faint trace."""
 LEAK = 0.1
 """The slope that is left beyond the bounds, so that a clipped output can still learn."""
-LEVEL_WEIGHT = 0.003
-"""Of the unfiltered error, which holds in place what the filter hardly sees."""
-MOMENT_WEIGHT = 1.5
+MOMENT_WEIGHT = 1.0
+DECAY = 0.2
+"""The share of the usual weight decay that is needed beside the jitter."""
 NOISE_ROWS = 10_000
 
 
@@ -75,6 +74,7 @@ def train_with_noise_model(
         inside = back <= problem.log.time[ends, None]
         steps, moves = ends[:, None] - back * inside, _trace_moves(noise, sample)
         inputs = problem.inputs(steps.ravel(), history).unflatten(0, steps.shape)
+        # A segment shares one draw, or the filter would amplify it.
         inputs += JITTER * normal(len(ends), 1, len(used))
         inputs[..., : moves.shape[1]] += normal(*steps.shape, len(moves)) @ moves
         known = noise.controls(steps[:, ORDER:].ravel()) @ noise.gains
@@ -86,18 +86,17 @@ def train_with_noise_model(
     def loss(inputs: Tensor, logged: Tensor, inside: Tensor, known: Tensor, z: Tensor) -> Tensor:
         left = (logged - outputs(inputs.flatten(0, 1)).view_as(logged)) * inside[..., None]
         past = torch.cat([left[:, ORDER - lag : -lag] for lag in range(1, ORDER + 1)], dim=2)
-        errors, white = left[:, ORDER:] - past @ noise.filter - known, left @ noise.whitening
-        total = (
-            noise.loss(errors) * inside[:, ORDER:]
-        ).mean() + LEVEL_WEIGHT * white.square().mean()
+        errors = left[:, ORDER:] - past @ noise.filter - known
+        total = (noise.loss(errors) * inside[:, ORDER:]).mean()
         if k is None:
             return total
         # Products of different segments' moments estimate their square without bias.
-        moments = z.mT @ white / (SEGMENT * len(z))
+        moments = z.mT @ left @ noise.whitening / (SEGMENT * len(z))
         squared = moments.sum(0).square().sum() - moments.square().sum()
-        return total + MOMENT_WEIGHT * squared / white.shape[2]
+        return total + MOMENT_WEIGHT * squared / left.shape[2]
 
-    trainer.train([policy], training, batch, loss, name="joint", effort=EFFORT)
+    effort = EFFORT if k is None else EFFORT_WITH_MOMENTS
+    trainer.train([policy], training, batch, loss, name="joint", effort=effort, decay=DECAY)
     return policy
 
 

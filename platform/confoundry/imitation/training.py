@@ -111,12 +111,13 @@ class Trainer:
         validate: Callable[[], Tensor] | None = None,
         name: str = "policy",
         effort: float = 1.0,
+        decay: float = 1.0,
         betas: tuple[float, float] = (0.9, 0.99),
     ) -> None:
         """Descend `loss(*batch(some rows))`, and keep the weights that `validate` finds least.
 
         A round is an epoch, or `CHUNK_ROWS` rows of a larger log. `batch` is called once a round.
-        `effort` scales the default number of rounds.
+        `effort` scales the default number of rounds, and `decay` the weight decay.
         """
         options, size = self.options, min(len(rows), CHUNK_ROWS)
         if options.epochs:
@@ -126,7 +127,7 @@ class Trainer:
             usual = USUAL_EPOCHS * math.sqrt(USUAL_ROWS * len(rows)) / size
             rounds = math.ceil(effort * min(usual, MAX_ROUNDS))
         pieces = math.ceil(size / options.batch_size)
-        optimiser = _AdamW(networks, options.weight_decay, betas)
+        optimiser = _AdamW(networks, decay * options.weight_decay, betas)
         order, best, best_weights = np.empty(0, int), math.inf, None
         for round_ in range(rounds):
             self.progress = round_ / rounds
@@ -137,9 +138,9 @@ class Trainer:
             total = torch.zeros((), device=self.problem.device)
             minibatches = zip(*(tensor.tensor_split(pieces) for tensor in tensors), strict=True)
             for piece, minibatch in enumerate(minibatches):
-                decay = (1 + math.cos(math.pi * (round_ + piece / pieces) / rounds)) / 2
+                share = (1 + math.cos(math.pi * (round_ + piece / pieces) / rounds)) / 2
                 value = loss(*minibatch)
-                optimiser.descend(value, options.learning_rate * decay)
+                optimiser.descend(value, options.learning_rate * share)
                 total += value.detach()
             curve = {f"{name}_loss": float(total) / pieces}
             if not math.isfinite(total):
