@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from confoundry import Demonstrations
 from confoundry.imitation.closed_loop import Corrections, cloning_loss, input_scales, reach
+from confoundry.imitation.estimators.bc import Bc
 
 TIME = np.tile(np.arange(100), 40)
 
@@ -57,3 +59,13 @@ def test_the_loss_by_hand():
     predicted, actions = torch.tensor([[0.05], [2.0]]), torch.zeros(2, 1)
     assert cloning_loss(predicted, actions) == pytest.approx((0.0125 + 1.95) / 2)
     assert cloning_loss(predicted, actions, torch.tensor([2.0, 0])) == pytest.approx(0.0125)
+
+
+def test_a_robust_clone_ignores_the_input_that_is_held_still_and_keeps_the_rest():
+    observations, pushes = carrying_a_tray(0)
+    log = Demonstrations(observations, np.c_[pushes, observations[:, 2]], [100] * 40)
+    calm, tilted = np.array([0.0, 0.0, 1.0]), np.array([0.0, 0.02, 1.0])
+    plain, robust = (Bc(robust=flag, epochs=10).fit(log, 0) for flag in (False, True))
+    assert robust.act(calm)[2] == pytest.approx(1, abs=0.1)
+    moves = [abs(policy.act(tilted) - policy.act(calm)).max() for policy in (plain, robust)]
+    assert moves[1] < 0.1 * moves[0]

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from confoundry.errors import ConfoundryError
 from confoundry.imitation.methods import HistoryMethod, NetworkMethod
 from confoundry.imitation.settings import Training
 from confoundry.method import Log
@@ -22,14 +23,22 @@ class Bc(NetworkMethod):
     uses_k: ClassVar[bool] = False
     handles_discrete: ClassVar[bool] = True
 
-    def estimate(self, trainer: Trainer, k: int) -> Networks:
-        from confoundry.imitation.cloning import clone
+    robust: bool = False
+    """For continuous actions and no history: train as the PPO methods' clone is, to stay on course
+    in closed loop. That blunts any feedback on a quantity which the expert holds almost still."""
 
+    def estimate(self, trainer: Trainer, k: int) -> Networks:
+        from confoundry.imitation.cloning import clone, robust_clone
+
+        if self.robust:
+            if trainer.problem.log.discrete or self.window(k) > 1:
+                raise ConfoundryError("'robust' needs continuous actions, and no history.")
+            return robust_clone(trainer)
         return clone(trainer, self.window(k))
 
     def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
         own = self.model_dump(include=set(Training.model_fields))
-        if self.window(1) == 1 and own == survey.options.model_dump():
+        if self.window(1) == 1 and not self.robust and own == survey.options.model_dump():
             survey.trainer.log = log
             return survey.cloned, {}  # The diagnostics need the same network.
         return super().networks_for(survey, log)
