@@ -186,6 +186,10 @@ def test_words_are_a_category_and_prose_is_left_out(log, read_text, refusal, tmp
     }
     assert "has 'Wet', and 'wet' elsewhere" in refusal(log.assign(obs_road=["Wet", *roads[1:]]))
     assert "--categorical" in refusal(log.assign(obs_dose="5 mg"))
+    oils = ("5W-30", "bio", "mineral")
+    assert read_text(log.assign(obs_oil=np.resize(oils, len(log)))).categories == {"obs_oil": oils}
+    for cells in (["5 mg", "6 mg", "none"], ["5", "off", "none"]):
+        assert "number" in refusal(log.assign(obs_dose=np.resize(cells, len(log))))
 
 
 @pytest.mark.parametrize("second", [[0, 1, 1, 0], ["on", "off", "off", "on"]])

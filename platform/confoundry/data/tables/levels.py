@@ -32,7 +32,10 @@ def holds_words(table: Table, position: int, even_amounts: bool = False) -> bool
         return False
     if even_amounts:
         return not pc.all(looks_numeric(text)).as_py()
-    return not pc.any(pc.match_substring_regex(text, _AMOUNT)).as_py()
+    # Among words, a few that start with a digit are labels too, such as 5W-30 or 3rd shift.
+    levels = text.unique()
+    amounts = levels.filter(pc.match_substring_regex(levels, _AMOUNT))
+    return 2 * len(amounts) < len(levels) and not pc.any(looks_numeric(amounts)).as_py()
 
 
 def _all_match(text: Any, pattern: str) -> bool:
