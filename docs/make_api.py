@@ -8,7 +8,7 @@ from pathlib import Path
 
 import confoundry
 
-IN_FULL = ("load_demonstrations", "Demonstrations", "Policy", "PolicySpec")
+IN_FULL = ("Demonstrations", "Policy", "PolicySpec")
 SECTION = re.compile(r"(?ms)^(Args|Attributes|Returns):\n(.*?)(?=^\S|\Z)")
 
 
@@ -60,22 +60,20 @@ def table(rows):
 def page():
     lines = ["# Python API", ""]
     lines += [
-        "Each name is in `confoundry`. `python docs/make_api.py` writes this page from docstrings.",
+        "Each name is in `confoundry`, and `help()` gives its arguments. "
+        "`python docs/make_api.py` writes this page.",
         "",
     ]
     summaries = []
-    for name in confoundry.__all__:
+    for name in (name for name in confoundry.__all__ if name not in IN_FULL):
         thing = getattr(confoundry, name)
         title = name if inspect.isclass(thing) else call(name, thing)
-        summary = cell(inspect.getdoc(thing).split("\n\n")[0])
-        link = f" See [below](#{name.lower()})." if name in IN_FULL else ""
-        summaries.append((title, summary + link))
+        summaries.append((title, cell(inspect.getdoc(thing).split("\n\n")[0])))
     lines += table(summaries)
     for name in IN_FULL:
         thing = getattr(confoundry, name)
         prose, entries = parts(thing)
-        rows = [*entries, *(members(thing) if inspect.isclass(thing) else ())]
-        lines += ["", f"## {name}", "", prose, "", *table(rows)]
+        lines += ["", f"## {name}", "", prose, "", *table([*entries, *members(thing)])]
     return "\n".join(lines) + "\n"
 
 

@@ -14,6 +14,7 @@ from confoundry.experiment.cluster.head import results_path
 
 
 def run_job(folder: Annotated[str, typer.Option()], storage: str | None = None) -> None:
+    """Run the bundle's experiment into the head's results `folder`."""
     with reporting_errors():
         outcome = run_with_display(read_bundle(Path.cwd()), results_path(folder), None, storage)
     print_warnings(console, outcome)

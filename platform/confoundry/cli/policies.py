@@ -30,6 +30,7 @@ ENVIRONMENT_HELP = "A built-in name, a Gymnasium id, or module:factory."
 
 
 def parse_settings(assignments: list[str] | None, prefix: str) -> dict[str, Any]:
+    """Each KEY=VALUE of `--set`, by its key less `prefix`."""
     from confoundry.experiment.spec.keys import parse_assignment
 
     pairs = map(parse_assignment, assignments or ())

@@ -93,6 +93,8 @@ class System:
 
 
 class SyntheticEnv(gym.Env):
+    """Simulates the `System` that `options` draw, with its noise."""
+
     def __init__(self, options: Synthetic) -> None:
         self.options, self.system = options, System(options)
         size = len(self.system.transition)

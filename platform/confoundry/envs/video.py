@@ -32,6 +32,7 @@ def prepare_video(path: Path, overwrite: bool) -> None:
 
 
 def record_video(environment: Environment, actor: Actor, path: Path, seed: int = 0) -> None:
+    """Film one episode of `actor`, as the .mp4 or .gif at `path`."""
     import imageio
     from gymnasium.vector import SyncVectorEnv
 

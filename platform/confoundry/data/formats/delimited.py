@@ -20,6 +20,7 @@ from confoundry.data import limits
 from confoundry.data.columns import Columns
 from confoundry.data.damage import decoding
 from confoundry.data.formats.text import read_text
+from confoundry.data.tables.nested import all_match
 from confoundry.data.tables.table import FORMULA_START, MISSING, Table, shown
 from confoundry.errors import ConfoundryError
 
@@ -256,7 +257,7 @@ def _check_last_cell(table: Table) -> None:
     others, last = decimals[:-1], decimals[-1]
     # Numbers that were written to a fixed or to full precision do not stop early by chance.
     slack = 0 if len(set(others)) == 1 else 3
-    numeric = pc.all(pc.match_substring_regex(recent, r"^[-+\d.,eE]*$")).as_py()
+    numeric = all_match(recent, r"^[-+\d.,eE]*$")
     if numeric and len(others) >= 10 and last < others.min() - slack:
         raise table.fault(
             position,

@@ -1,7 +1,6 @@
 """Columns of words: categorical observations and discrete actions."""
 
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from confoundry.data.columns import natural_key
 from confoundry.data.demonstrations import level_text
 from confoundry.data.limits import MAX_LEVELS
-from confoundry.data.tables.nested import is_text
+from confoundry.data.tables.nested import all_match, is_text
 from confoundry.data.tables.numbers import looks_numeric
 from confoundry.data.tables.table import Table, categories, lookalikes, unescaped
 
@@ -28,7 +27,7 @@ def holds_words(table: Table, position: int, even_amounts: bool = False) -> bool
         if not even_amounts and column[:20].cast(pa.float64()).null_count < len(column[:20]):
             return False
     text = table.cells(position, blanks=True).drop_null()
-    if not is_text(text) or not len(text) or _all_match(text, _ERROR_OR_TRUTH):
+    if not is_text(text) or not len(text) or all_match(text, _ERROR_OR_TRUTH):
         return False
     if even_amounts:
         return not pc.all(looks_numeric(text)).as_py()
@@ -36,10 +35,6 @@ def holds_words(table: Table, position: int, even_amounts: bool = False) -> bool
     levels = text.unique()
     amounts = levels.filter(pc.match_substring_regex(levels, _AMOUNT))
     return 2 * len(amounts) < len(levels) and not pc.any(looks_numeric(amounts)).as_py()
-
-
-def _all_match(text: Any, pattern: str) -> bool:
-    return pc.all(pc.match_substring_regex(text, pattern)).as_py()
 
 
 def is_free_text(table: Table, position: int) -> bool:

@@ -40,6 +40,11 @@ def is_list(column: Any) -> bool:
     return any(is_kind(column.type) for is_kind in kinds)
 
 
+def all_match(text: Any, pattern: str) -> bool:
+    """Whether every cell of an Arrow column matches. The first alone usually says no."""
+    return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in (text[:1], text))
+
+
 def first_row(mask: Any) -> int | None:
     """The first row at which an Arrow mask is true."""
     row = pc.index(mask, True).as_py()

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from confoundry.data.columns import natural_key
 from confoundry.data.tables.gaps import find_gaps
-from confoundry.data.tables.nested import is_text
+from confoundry.data.tables.nested import all_match, is_text
 from confoundry.data.tables.numbers import NumberReader, looks_numeric
 from confoundry.data.tables.table import Table, categories, lookalikes, shown, unescaped
 
@@ -141,8 +141,8 @@ def _clocks(table: Table, position: int, numbers: NumberReader) -> dict[str, np.
     temporal = pa.types.is_temporal(column.type)
     if not temporal and not is_text(column):
         return {"": numbers.read(position)}
-    if not temporal and not _all_match(column, _COMPACT_DATE):
-        if _all_match(column, _NUMBERED):
+    if not temporal and not all_match(column, _COMPACT_DATE):
+        if all_match(column, _NUMBERED):
             word, number = pc.extract_regex(column, _NUMBERED).flatten()
             column = number if len(pc.unique(word)) == 1 else column
         with suppress(pa.ArrowInvalid):
@@ -156,7 +156,3 @@ def _clocks(table: Table, position: int, numbers: NumberReader) -> dict[str, np.
         return {"": timestamps.from_arrow(column)}
     found = timestamps.readings(table, position, column)
     return {name: timestamps.without_weekends(times) for name, times in found.items()}
-
-
-def _all_match(text: Any, pattern: str) -> bool:
-    return all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in (text[:1], text))

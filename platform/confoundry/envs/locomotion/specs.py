@@ -27,6 +27,8 @@ NO_NOISE = NoiseOptions().model_dump() | {
 
 
 class Locomotion(NoiseOptions, Environment):
+    """The options that the MuJoCo tasks share."""
+
     has_expert: ClassVar[bool] = True
     task: ClassVar[str]
     task_options: ClassVar[dict[str, Any]] = {}
