@@ -9,7 +9,7 @@ import pytest
 
 from confoundry.report import tables
 from confoundry.report.aggregates import aggregate
-from confoundry.report.cells import summarise
+from confoundry.report.cells import estimate_text, summarise
 from confoundry.report.differences import gaps_to_the_best, verdict
 from confoundry.report.figures import sweep_figures
 from confoundry.report.fonts import fonts_for
@@ -146,3 +146,9 @@ def test_any_label_is_drawn():
         return figure_bytes(figure)
 
     assert drawn("_模") != drawn("_仿")  # As boxes, they would be the same.
+
+
+def test_a_narrow_interval_gets_the_digits_that_show_it():
+    assert estimate_text(np.array([0.99973, 0.9995, 0.99996])) == "0.9997 [0.9995, 1.0000]"
+    assert estimate_text(np.array([0.5, 0.3, 0.7])) == "0.500 [0.300, 0.700]"
+    assert estimate_text(np.array([2.0, 2 - 1e-12, 2 + 1e-12])) == "2.00 [2.00, 2.00]"

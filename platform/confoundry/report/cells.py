@@ -1,5 +1,6 @@
 """The table of a sweep: a cell for each method at each point of the grid."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,8 @@ import pandas as pd
 
 from confoundry.report.results import METRICS, Results
 from confoundry.report.statistics import mean_and_interval
+
+MOST_DECIMALS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,15 +89,17 @@ def estimate_text(estimate: np.ndarray) -> str:
     """`value [low, high]`, or the value alone where there is no interval."""
     if np.isnan(estimate[1]):
         return number_texts(estimate[0])[0]
-    return "{} [{}, {}]".format(*number_texts(*estimate))
+    return "{} [{}, {}]".format(*number_texts(*estimate, reach=np.ptp(estimate) / 2))
 
 
-def number_texts(*values: float) -> list[str]:
-    """To the same decimal place, which gives the largest about three digits."""
+def number_texts(*values: float, reach: float = 0) -> list[str]:
+    """To one decimal place, which gives the largest three digits and shows an interval's reach."""
     size = max(map(abs, values))
     if 0 < size < 0.01 or size >= 1e7:
         return [f"{value:.3g}" for value in values]
     decimals = sum(size < limit for limit in (1, 10, 100))
+    if reach >= 10**-MOST_DECIMALS:
+        decimals = max(decimals, math.ceil(-math.log10(reach)))
     return [f"{value:z.{decimals}f}" for value in values]
 
 

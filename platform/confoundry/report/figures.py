@@ -155,6 +155,7 @@ def _draw_rows(axes: Axes, estimates: dict[str, np.ndarray], styles: Styles) -> 
         axes.plot(mean, row, "o", color=styles[name]["color"])
     axes.set_yticks(range(len(estimates)), [plain(textwrap.fill(name, 24)) for name in estimates])
     axes.set_ylim(max(len(estimates), 1) - 0.5, -0.5)
+    axes.locator_params("x", nbins=4)  # The names leave little width.
 
 
 def _draw_against(

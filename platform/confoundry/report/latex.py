@@ -94,7 +94,7 @@ def _mean(cell: Cell, metric: str, bold: bool) -> str:
 def _estimate(estimate: np.ndarray) -> str:
     value, _, high = estimate
     numbers = [value] if np.isnan(high) else [value, high - value]
-    text = r" \pm ".join(number_texts(*numbers))
+    text = r" \pm ".join(number_texts(*numbers, reach=high - value))
     return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", text) + "$"
 
 
