@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 
@@ -15,9 +16,9 @@ def found_for(log, method="auto", **options):
 
 
 def holds_the_rule(found):
-    """To four standard errors. test_regression.py checks that those are right."""
+    """To four standard errors. test_regression.py checks those."""
     effect = found["effects"][0]
-    return abs(effect["slope"] + 1.5) < effect["high"] - effect["low"] < 0.2
+    return abs(effect["slope"] + 1.5) < min(0.15, effect["high"] - effect["low"])
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +77,17 @@ def test_copies_of_a_column_have_no_slope_of_their_own(tank):
     assert effects[2]["slope"] is None
 
 
+def test_a_categorys_levels_are_compared_with_its_first():
+    rng = np.random.default_rng(0)
+    oil, moisture = rng.choice(["a", "b", "c"], 3000), rng.normal(size=3000)
+    heat = 3 * np.tanh(moisture) + 2 * (oil == "b") + rng.normal(size=3000)
+    table = pd.DataFrame({"episode": 0, "obs_oil": oil, "obs_moisture": moisture, "action": heat})
+    table.loc[0, "obs_oil"] = "a"
+    effects = found_for(confoundry.load_demonstrations(table))["effects"]
+    levels = {one["observation"]: one["slope"] for one in effects if one.get("against") == "a"}
+    assert levels == pytest.approx({"obs_oil=b": 2, "obs_oil=c": 0}, abs=0.15)
+
+
 @pytest.mark.parametrize("shift", [1, -1])
 def test_a_shifted_log_is_unsound_and_the_advised_option_mends_it(shift, tank, tmp_path):
     actions = np.roll(tank.actions.reshape(20, -1), shift, axis=1)[:, 1:-1]
@@ -89,6 +101,28 @@ def test_a_shifted_log_is_unsound_and_the_advised_option_mends_it(shift, tank, t
     mended = found_for(confoundry.load_demonstrations(tmp_path / "log.npz", action_shift=shift))
     assert mended["verdict"] == "sound"
     assert holds_the_rule(mended)
+
+
+@pytest.mark.parametrize("repeated", ["observations", "actions"])
+def test_a_column_of_the_step_before_is_no_sign_of_a_shift(repeated, tank):
+    before = (
+        getattr(tank, repeated)[np.arange(len(tank)) - (tank.time > 0)] * (tank.time > 0)[:, None]
+    )
+    log = Demonstrations(np.c_[tank.observations, before], tank.actions, tank.lengths)
+    assert found_for(log)["action_shift"] == 0
+
+
+def test_a_rule_that_weak_instruments_leave_open_is_doubtful_and_inside_the_interval():
+    """With s' = 0.5 s + e' + w and e' = 0.6 e + v, a rule with the slope b leaves the residual
+    e + (-1 - b) s. Nothing but the small gap from 0.5 to 0.6 tells its parts apart."""
+    rng, state, noise, rows = np.random.default_rng(0), 0.0, 0.0, []
+    for _ in range(6000):
+        noise = 0.6 * noise + rng.normal()
+        state = 0.5 * state + 0.5 * noise + 0.5 * rng.normal()
+        rows.append((state, -state + noise))
+    found = found_for(Demonstrations(*np.transpose(rows), [6000]))
+    assert found["verdict"] != "sound"
+    assert found["effects"][0]["low"] < -1 < found["effects"][0]["high"]
 
 
 def test_a_held_action_is_learned_from_the_rows_where_it_is_set(operator_log):

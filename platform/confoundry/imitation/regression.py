@@ -10,15 +10,14 @@ with the log.
 """
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from confoundry.imitation.estimate import FOLDS, Estimate
 from confoundry.imitation.linear import ridge_regression, solve
 
-FOLDS = 20
 STARTS: dict[float, list[tuple[float, float]]] = {
     1: [(0, 0), (0.7, 0), (0.95, 0)],
     2: [(1.0, -0.6), (1.5, -0.8)],
@@ -37,43 +36,9 @@ FAINT = 0.02
 LEAST_VARIANCE, NEGLIGIBLE_VARIANCE = 1e-5, 2e-4
 FIXED = 1e9
 """A penalty that holds a parameter where it is."""
+PERSISTENCES, CHI_SQUARE_95 = torch.linspace(-0.2, 0.95, 24), 3.84
 TIED = 5.0
 """Minima this close, in log-likelihood, explain the log equally well."""
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A fitted rule, for A actions, F features and N rows.
-
-    Attributes:
-        weights: (F, A).
-        rivals: (R, F, A) other rules that explain the log as well.
-        influence: (FOLDS, F, A) how each fold of the rows moves the weights.
-        shrinkage: (A, F, F) how each feature's prior moves each direction's weights.
-        to_actions: (A, A) from directions to actions.
-        losses: (FOLDS,) each fold's negative log-likelihood a row, when it is held out.
-        innovations: (N, A) in the actions' own coordinates.
-        persistence: the noise's mean first autoregressive coefficient.
-    """
-
-    weights: Tensor
-    rivals: Tensor
-    influence: Tensor
-    shrinkage: Tensor
-    to_actions: Tensor
-    losses: Tensor
-    innovations: Tensor
-    persistence: float
-
-    def variance(self, contrasts: Tensor) -> tuple[Tensor, Tensor]:
-        """(C, A) each: the variance of (C, F) contrasts of the weights, and what the prior adds."""
-        sampling = (contrasts @ self.influence).square().sum(0) * (FOLDS - 1) / FOLDS
-        return sampling, (contrasts @ self.shrinkage).square().sum(2).T @ self.to_actions.square()
-
-    def gain_over(self, other: Estimate) -> tuple[float, float]:
-        """The held-out nats a step by which this is better, and their t-statistic."""
-        gains = other.losses - self.losses
-        return float(gains.mean()), float(gains.mean() / (gains.std() / FOLDS**0.5 + 1e-12))
 
 
 class Regression:
@@ -202,35 +167,78 @@ class Regression:
                 break
         return losses
 
+    def _starts(self, orders: Tensor, phi: Tensor, controlled: bool) -> tuple[Tensor, Tensor]:
+        """(S * A, P) each direction's best parameters for these S filters; and their precisions."""
+        directions = self._directions.T.repeat(len(orders), 1)
+        precision = self._precision(orders.repeat_interleave(self.actions), controlled)
+        parameters, frozen = torch.zeros_like(precision), torch.zeros_like(precision[0])
+        taps = slice(self.features, self.features + self.order)
+        parameters[:, taps], frozen[taps] = phi.repeat_interleave(self.actions, dim=0), FIXED
+        return self._step(directions, parameters, precision, frozen), precision
+
+    def _search(self, orders: Tensor, phi: Tensor, controlled: bool) -> tuple[Tensor, ...]:
+        """`_starts` after a descent; then their orders, and Bayesian information criteria."""
+        parameters, precision = self._starts(orders, phi, controlled)
+        losses = self._descend(self._directions.T.repeat(len(orders), 1), parameters, precision)
+        orders = orders.repeat_interleave(self.actions)
+        return parameters, precision, orders, losses + orders * np.log(self.count) / 2
+
     def fit(self, filtered: bool, controlled: bool = False) -> Estimate:
         """The best rule with no noise model, with the filter, or with the filter and g."""
         starts = [(min(o, self.order), *phi) for o, several in STARTS.items() for phi in several]
         starts = starts if self.order > 1 else starts[: len(STARTS[1])]
         table = self.prior.new_tensor(starts if filtered else [(0, 0, 0)])
-        order, phi = table.repeat_interleave(self.actions, dim=0).tensor_split([1], dim=1)
-        order, lags = order[:, 0], min(2, self.order)
-        directions = self._directions.T.repeat(len(table), 1)
-        precision = self._precision(order, controlled)
-        parameters = torch.zeros_like(precision)
-        parameters[:, self.features : self.features + lags] = phi[:, :lags]
-        frozen = torch.zeros_like(precision[0])
-        frozen[self.features : self.features + self.order] = FIXED
-        parameters = self._step(directions, parameters, precision, frozen)
-        losses = self._descend(directions, parameters, precision)
+        phi = torch.nn.functional.pad(table[:, 1:], (0, self.order))[:, : self.order]
+        found = self._search(table[:, 0], phi, controlled)
+        each = torch.arange(self.actions, device=table.device)
+        if filtered and self.actions > 1:
+            # Sources often share a spectrum, so the richest filter is tried on every direction.
+            best = found[3].view(-1, self.actions).argmin(dim=0) * self.actions + each
+            filters = self._split(found[0][best])[1]
+            richest = filters.norm(dim=1).argmax(dim=0, keepdim=True)
+            again = self._search(found[2][best][richest], filters[richest], controlled)
+            found = tuple(map(torch.cat, zip(found, again, strict=True)))
+        parameters, precision, orders, losses = found
 
-        # The Bayesian information criterion picks the order. Of tied minima, the one that calls
-        # least of the actions noise is taken, and the others are its rivals.
-        losses = (losses + order * np.log(self.count) / 2).view(len(table), self.actions)
+        # Of tied minima, the one that calls least of the actions noise is taken, and the others
+        # are its rivals.
+        losses = losses.view(-1, self.actions)
+        directions = self._directions.T.repeat(len(losses), 1)
         tied = losses < losses.min(dim=0).values + TIED
-        bare = parameters * (torch.arange(parameters.shape[1]).to(order) < self.features)
-        noise = self._variance(directions, bare).view_as(losses)
-        each = torch.arange(self.actions, device=losses.device)
+        noise = self._variance(directions, self._up_to(parameters, self.features)).view_as(losses)
         best = torch.where(tied, noise, torch.inf).argmin(dim=0) * self.actions + each
         thetas = parameters[:, : self.features]
         rivals = torch.where(tied[..., None], thetas.unflatten(0, losses.shape), thetas[best])
-        return self._estimate(parameters[best], precision[best], rivals.mT)
+        if controlled and self.order <= 2:
+            rivals = torch.cat([rivals, self._weakly_excluded(parameters[best])])
+        return self._estimate(parameters[best], precision[best], rivals.mT, int(orders[best].max()))
 
-    def _estimate(self, parameters: Tensor, precision: Tensor, rivals: Tensor) -> Estimate:
+    def _weakly_excluded(self, best: Tensor) -> Tensor:
+        """(R, A, F) rules with another persistence, which an Anderson-Rubin test cannot reject.
+
+        With weak instruments the loss leans toward cloning, and its curvature claims too much.
+        """
+        phi = torch.nn.functional.pad(PERSISTENCES.to(best)[:, None], (0, self.order - 1))
+        directions = self._directions.T.repeat(len(phi) + 1, 1)
+        parameters = torch.cat([best, self._starts(torch.ones_like(phi[:, 0]), phi, True)[0]])
+        rest, cross = self._gram[self.actions :].tensor_split([self.actions], dim=1)[::-1]
+        free = self._gram[: self.actions, : self.actions] - cross.T @ solve(rest, cross, 1e-9)
+        predictable = self._variance(directions, parameters) - self._floor
+        predictable -= ((directions @ free) * directions).sum(1)
+        errors = self._variance(directions, self._up_to(parameters, self.features + self.order))
+        statistics = (self.count * predictable / errors).view(-1, self.actions)
+        thetas = parameters[:, : self.features].unflatten(0, statistics.shape)
+        return torch.where(
+            (statistics < statistics[0] + CHI_SQUARE_95)[..., None], thetas, thetas[0]
+        )
+
+    @staticmethod
+    def _up_to(parameters: Tensor, count: int) -> Tensor:
+        return torch.nn.functional.pad(parameters[:, :count], (0, parameters.shape[1] - count))
+
+    def _estimate(
+        self, parameters: Tensor, precision: Tensor, rivals: Tensor, order: int
+    ) -> Estimate:
         directions, back = self._directions.T, torch.linalg.inv(self._directions)
         variance = self._variance(directions, parameters)
         ridge = precision * variance[:, None] / self.count
@@ -255,8 +263,7 @@ class Regression:
         pooled = covariances.mean(0)
         losses = (torch.logdet(pooled) + (covariances * torch.linalg.inv(pooled)).sum((1, 2))) / 2
         # w is itself estimated. As in two-stage least squares, its part counts as error.
-        uncontrolled = parameters.clone()
-        uncontrolled[:, self.features + self.order :] = 0
+        uncontrolled = self._up_to(parameters, self.features + self.order)
         theta = slice(self.features)
         shrinkage = inverse[:, theta, theta] * (ridge[:, None, theta] * self.prior)
         return Estimate(
@@ -268,4 +275,5 @@ class Regression:
             losses=losses,
             innovations=self._columns @ self._to_innovation(directions, parameters).T @ back,
             persistence=float(parameters[:, self.features].mean()) if self.order else 0.0,
+            order=order,
         )

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from confoundry.data.windows import window_rows
 from confoundry.imitation.basis import Basis
+from confoundry.imitation.estimate import FOLDS, Estimate
 from confoundry.imitation.problem import LEAST_VARIANCE, Problem
-from confoundry.imitation.regression import FOLDS, Estimate, Regression
+from confoundry.imitation.regression import Regression
 from confoundry.imitation.saturation import saturated, unsaturated
 from confoundry.policy.network import Networks
 
@@ -108,7 +109,10 @@ def fit_rules(basis: Basis, with_noise: bool) -> list[Rule]:
     if order:
         estimates[FILTERED] = whole.fit(filtered=True)
     if order and len(rows) >= ROWS_PER_INSTRUMENT * whole.instruments:
-        estimates[CONTROLLED] = whole.fit(filtered=True, controlled=True)
+        estimates[CONTROLLED] = first = whole.fit(filtered=True, controlled=True)
+        if first.order < order:
+            # Lags that the filter does not need are weak instruments, which pull toward cloning.
+            estimates[CONTROLLED] = regression(actions, first.order).fit(True, controlled=True)
     return [Rule(name, basis, estimate, rows) for name, estimate in estimates.items()]
 
 

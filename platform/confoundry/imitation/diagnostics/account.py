@@ -15,7 +15,8 @@ def strongest_effects(found: dict[str, Any], most: int) -> list[dict[str, Any]]:
 
 def effect_row(effect: dict[str, Any]) -> list[str]:
     """The cells under `EFFECT_COLUMNS`."""
-    names = [effect["action"], effect["observation"]]
+    against = f", against {effect['against']}" if "against" in effect else ""
+    names = [effect["action"], effect["observation"] + against]
     if effect["slope"] is None:
         return [*names, "unknown", "it never changes in the log", ""]
     interval = f"{effect['low']:.3g} to {effect['high']:.3g}"

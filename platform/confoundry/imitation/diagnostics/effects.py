@@ -1,5 +1,6 @@
 """How much each observation moves each action, in the log's units, and how sure that is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +10,16 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from confoundry.data.demonstrations import level_name
-from confoundry.imitation.regression import FOLDS
-from confoundry.imitation.rules import Rule
+from confoundry.imitation.estimate import FOLDS
+from confoundry.imitation.rules import FILTERED, Rule
 from confoundry.imitation.survey import NETWORK, Survey
 from confoundry.policy.network import Networks
 
 QUANTILE = float(stdtrit(FOLDS - 1, 0.975))
 SLOPE_ROWS, CURVE_ROWS, CURVE_POINTS = 1000, 200, 21
 MAX_LABELS = 20
+APPROXIMATION = 0.01
+"""The features' own error in a slope, in deviations of the action for one of the observation."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,11 @@ def effects(survey: Survey) -> list[dict[str, Any]]:
         part.view(*slopes.shape, -1)[own, :, own]
         for part in estimate.variance(contrasts.flatten(0, 1))
     )
-    margin = QUANTILE * (sampling + prior).sqrt()
-    others = (contrasts @ estimate.rivals[:, None])[:, own, :, own].transpose(0, 1)
+    margin = QUANTILE * (sampling + prior + APPROXIMATION**2).sqrt()
+    # The test that leaves g out can miss a small one, so the rule with g is one more rival.
+    richest = survey.rules[-1].estimate if rule.name == FILTERED else estimate
+    rivals = torch.cat([richest.weights[None], estimate.rivals])
+    others = (contrasts @ rivals[:, None])[:, own, :, own].transpose(0, 1)
     if survey.choice.name == NETWORK:
         others = torch.cat([others, slopes[None]])
         slopes = _network_slopes(survey, survey.choice.networks, rows, shares)
@@ -72,17 +78,23 @@ def effects(survey: Survey) -> list[dict[str, Any]]:
     scaler = survey.problem.state_scaler
     units = _action_units(survey)[1][:, None] / scaler.scale
     values = torch.stack([slopes, low, high, cloning], dim=2).cpu().numpy() * units[..., None]
-    identified = ((prior < sampling + 1e-6) | (margin < 0.1)) & ~apart.any(0)
-    references = {level_name(name, levels[0]) for name, levels in log.categories.items()}
+    identified = ((prior < sampling + 1e-6) | (margin < 0.1)) & ~apart[1:].any(0)
+    references = {
+        level_name(name, level): levels[0]
+        for name, levels in log.categories.items()
+        for level in levels
+    }
+    firsts = {level_name(name, levels[0]) for name, levels in log.categories.items()}
     keys = ("slope", "low", "high", "cloning_slope")
     return [
         {"observation": observation, "action": action}
         | dict(zip(keys, values[a, o].tolist() if scaler.limit[o] else [None] * 4, strict=True))
         | {"identified": bool(scaler.limit[o] and identified[a, o])}
         | {"importance": float(slopes[a, o].abs()) if scaler.limit[o] else 0.0}
+        | ({"against": references[observation]} if observation in references else {})
         for a, action in enumerate(names)
         for o, observation in enumerate(log.observation_names)
-        if observation not in references
+        if observation not in firsts
     ]
 
 
@@ -135,12 +147,12 @@ def _free_shares(survey: Survey, rows: np.ndarray) -> Tensor:
 
 
 def _mean_gradients(survey: Survey, rule: Rule, rows: np.ndarray, shares: Tensor) -> Tensor:
-    """(A, D, F) the features' mean gradients in the newest observation."""
+    """(A, D, F) the features' mean slopes in the newest observation."""
     basis, columns = rule.basis, survey.problem.states.shape[1]
     inputs = basis.inputs(rows).requires_grad_()
     curved = _gradients(basis.features(inputs)[:, basis.linear :], inputs, shares, columns)
     linear = torch.eye(columns, basis.linear).to(curved).expand(len(shares), -1, -1)
-    return _against_first_levels(survey, torch.cat([linear, curved], dim=2))
+    return _with_levels(survey, torch.cat([linear, curved], dim=2), basis.features, inputs, shares)
 
 
 def _network_slopes(survey: Survey, policy: Networks, rows: np.ndarray, shares: Tensor) -> Tensor:
@@ -148,7 +160,8 @@ def _network_slopes(survey: Survey, policy: Networks, rows: np.ndarray, shares: 
     problem = survey.problem
     inputs = problem.inputs(rows, problem.history_of(policy)).requires_grad_()
     gradients = _gradients(policy(inputs)[0], inputs, shares, problem.states.shape[1])
-    return _against_first_levels(survey, gradients).diagonal(dim1=0, dim2=2).T
+    slopes = _with_levels(survey, gradients, lambda some: policy(some)[0], inputs, shares)
+    return slopes.diagonal(dim1=0, dim2=2).T
 
 
 def _gradients(outputs: Tensor, inputs: Tensor, shares: Tensor, columns: int) -> Tensor:
@@ -156,11 +169,19 @@ def _gradients(outputs: Tensor, inputs: Tensor, shares: Tensor, columns: int) ->
     return torch.stack([shares @ gradient[:, :columns].double() for gradient in each], dim=2)
 
 
-def _against_first_levels(survey: Survey, gradients: Tensor) -> Tensor:
-    """A level's one-hot entry cannot rise unless another falls."""
-    names, scale = survey.log.observation_names, survey.problem.state_scaler.scale
+@torch.no_grad()
+def _with_levels(
+    survey: Survey, slopes: Tensor, function: Callable, inputs: Tensor, shares: Tensor
+) -> Tensor:
+    """A category has no derivative. Each level gets its mean difference from the first instead."""
+    names, scaler = survey.log.observation_names, survey.problem.state_scaler
     for name, levels in survey.log.categories.items():
-        first, *rest = (names.index(level_name(name, level)) for level in levels)
-        for index in rest:
-            gradients[:, index] -= gradients[:, first] * scale[index] / scale[first]
-    return gradients
+        entries = [names.index(level_name(name, level)) for level in levels]
+        means = []
+        for one_hot in (np.eye(len(entries)) - scaler.mean[entries]) / scaler.scale[entries]:
+            changed = inputs.clone()
+            changed[:, entries] = survey.problem.tensor(one_hot).to(inputs)
+            means.append(shares @ function(changed).double())
+        for entry, mean in zip(entries, means, strict=True):
+            slopes[:, entry] = (mean - means[0]) * scaler.scale[entry]
+    return slopes

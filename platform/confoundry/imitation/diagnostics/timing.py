@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from confoundry.imitation.linear import ridge_regression
+from confoundry.imitation.linear import ridge_regression, with_intercept
+from confoundry.imitation.problem import Problem
 from confoundry.imitation.regression import Regression
 from confoundry.imitation.rules import Rule, lagged_series
 
@@ -44,10 +45,19 @@ def action_shift(rule: Rule, needs_history: bool = False) -> int:
         return 0
     if shift < 0:
         # A plant with a dead time looks alike, but its next reading says nothing of this action.
-        return shift if slid[shift + 1].spread - own.spread > least else 0
+        is_news = slid[shift + 1].spread - own.spread > least
+        return shift if is_news and not _repeats_the_past(problem, rows) else 0
     # So does noise that moves action and reading at once, so that account gets half the weight.
     misfit = (later.misfit + later.misfit_with(controls=True)) / 2
     return shift if misfit - own.misfit > (CLEAR_MISFIT if needs_history else LEAST_MISFIT) else 0
+
+
+def _repeats_the_past(problem: Problem, rows: np.ndarray) -> bool:
+    """Whether a row gives away a value of the row before, as a column of lags or changes does."""
+    values = torch.cat([problem.states, problem.actions], dim=1).double()
+    now, before = with_intercept(problem.states[rows].double()), values[rows - 1]
+    left = before - now @ ridge_regression(now, before, 1e-10)
+    return bool((left.var(0) < 1e-3 * (values[rows] - before).var(0) - 1e-8).any())
 
 
 class _Alignment:

@@ -1,0 +1,44 @@
+"""What a prediction-error regression gives: a rule, how sure it is, and how well it predicts."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+FOLDS = 20
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A fitted rule, for A actions, F features and N rows.
+
+    Attributes:
+        weights: (F, A).
+        rivals: (R, F, A) other rules that explain the log as well.
+        influence: (FOLDS, F, A) how each fold of the rows moves the weights.
+        shrinkage: (A, F, F) how each feature's prior moves each direction's weights.
+        to_actions: (A, A) from directions to actions.
+        losses: (FOLDS,) each fold's negative log-likelihood a row, when it is held out.
+        innovations: (N, A) in the actions' own coordinates.
+        persistence: the noise's mean first autoregressive coefficient.
+        order: of its longest filter.
+    """
+
+    weights: Tensor
+    rivals: Tensor
+    influence: Tensor
+    shrinkage: Tensor
+    to_actions: Tensor
+    losses: Tensor
+    innovations: Tensor
+    persistence: float
+    order: int
+
+    def variance(self, contrasts: Tensor) -> tuple[Tensor, Tensor]:
+        """(C, A) each: the variance of (C, F) contrasts of the weights, and what the prior adds."""
+        sampling = (contrasts @ self.influence).square().sum(0) * (FOLDS - 1) / FOLDS
+        return sampling, (contrasts @ self.shrinkage).square().sum(2).T @ self.to_actions.square()
+
+    def gain_over(self, other: Estimate) -> tuple[float, float]:
+        """The held-out nats a step by which this is better, and their t-statistic."""
+        gains = other.losses - self.losses
+        return float(gains.mean()), float(gains.mean() / (gains.std() / FOLDS**0.5 + 1e-12))
