@@ -12,7 +12,6 @@ from confoundry.imitation.linear import ridge_regression, whitening
 from confoundry.imitation.problem import Problem
 from confoundry.imitation.rules import Rule
 from confoundry.imitation.training import Trainer, squared_error
-from confoundry.policy.network import Networks
 
 PRICE = 0.02
 """The nats a step by which a column's past must lower the prediction error."""
@@ -44,23 +43,25 @@ def paying_columns(rule: Rule, history: int) -> Tensor:
     return (torch.stack(explained) - chance) / 2 > PRICE
 
 
-def curved_history_gain(trainer: Trainer, memoryless: Networks, history: int) -> float:
-    """The share of held-out error that a network on the window saves, beyond a line on it."""
-    problem, residuals = trainer.problem, trainer.problem.residuals(memoryless)
-    training, validation = problem.split()
-    sample = problem.sample(training, MAX_ROWS)
-    line = ridge_regression(problem.inputs(sample, history), residuals[sample], 1e-6)
+def curved_history_gain(trainer: Trainer, rule: Rule, history: int) -> float:
+    """The share of a rule's innovations that a network predicts from the window, held out."""
+    problem = trainer.problem
+    errors = torch.zeros_like(problem.actions)
+    errors[rule.rows] = rule.estimate.innovations.float()
+    errors /= errors[rule.rows].std() + 1e-3
+    training, held = (
+        problem.sample(np.intersect1d(rows, rule.rows), MAX_ROWS) for rows in problem.split()
+    )
 
     def batch(rows: np.ndarray) -> tuple[Tensor, Tensor]:
-        inputs = problem.inputs(rows, history)
-        return inputs, residuals[rows] - inputs @ line
+        return problem.inputs(rows, history), errors[rows]
 
     probe = trainer.policy_networks(history)
     trainer.train(
-        [probe], sample, batch, lambda x, y: squared_error(probe(x), y), name="probe", effort=0.25
+        [probe], training, batch, lambda x, y: squared_error(probe(x), y), name="probe", effort=0.25
     )
     with torch.no_grad():
-        inputs, left = batch(validation)
+        inputs, left = batch(held)
         return 1 - float(squared_error(probe(inputs), left) / (left.square().mean() + 1e-3))
 
 

@@ -27,10 +27,10 @@ from confoundry.policy.network import Networks
 USUAL_HISTORY = 4
 EXACT_FIT = 1e-3
 """Where cloning leaves less of the actions' variance than this, there is no noise to model."""
-CLEAR_GAIN = 0.05
-"""A share of the held-out error."""
-UNEXPLAINED = 1e-3
-"""A share of the actions' variance that the older history predicts in a rule's errors."""
+CLEAR_GAIN, CURVED_GAIN = 0.05, 0.03
+"""Shares of the held-out error."""
+NEARLY_GAUSSIAN = 5.5
+"""A kurtosis."""
 MOST_COLUMNS = 8
 """The past of more columns than this would hardly pay its price, and is not tried."""
 MIN_TESTED_STEPS = 200
@@ -149,15 +149,24 @@ class Members:
 
     @cached_property
     def needs_history(self) -> bool:
-        """Whether `rule` misses something that only a curved function of the window predicts."""
+        """Whether `rule` misses something that only a curved function of the window predicts.
+
+        Noise that is not Gaussian is such a thing too. Then the moments must also object.
+        """
         if self.history == 1 or self._history_is_given:
             return self.history > 1
-        return (
-            self.problem.states.shape[1] <= MOST_COLUMNS
-            and not self.is_intricate
-            and MomentTest(self.problem, self.rule_k)(self.rule_residuals).effect > UNEXPLAINED
-            and past.curved_history_gain(self.trainer, self.cloned, self.history) > CLEAR_GAIN
+        if self.rule is None or self.problem.states.shape[1] > MOST_COLUMNS or self.is_intricate:
+            return False
+        return past.curved_history_gain(self.trainer, self.rule, self.history) > CURVED_GAIN and (
+            self._noise_kurtosis(self.rule) < NEARLY_GAUSSIAN
+            or not MomentTest(self.problem, self.rule_k)(self.rule_residuals).passes
         )
+
+    def _noise_kurtosis(self, rule: Rule) -> float:
+        """Of the noise's fresh part: 3 if it is Gaussian."""
+        rows, noise = rule.rows[self.log.time[rule.rows] > 0], self.rule_residuals
+        squares = (noise[rows] - rule.estimate.persistence * noise[rows - 1]).square()
+        return float(squares.square().mean(0).sum() / (squares.mean(0).square().sum() + 1e-12))
 
     @cached_property
     def innovations(self) -> Tensor:
