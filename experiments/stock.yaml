@@ -1,0 +1,11 @@
+# yaml-language-server: $schema=../docs/experiment.schema.json
+# The fast path beside stock RLlib, with the same callback and settings. For a continuous task:
+#   --set env=InvertedPendulum-v5 --set 'methods=[{name: ppo, steps: 30000}]'
+env: {name: lane, beta: 1}
+demos: {episodes: 100}
+methods:
+  - {name: ppo-cts, start: scratch, steps: 150_000}
+sweep:
+  methods.stock: [false, true]
+evaluation: {episodes: 200}
+seeds: 3
