@@ -1,5 +1,6 @@
 """Runs the manual's examples, in order, as a reader would."""
 
+import json
 import os
 import re
 import subprocess
@@ -33,7 +34,13 @@ def followed(tmp_path_factory):
 
 
 def test_own_log(followed):
-    assert len(pd.read_csv(followed / "actions.csv")) == 2000
+    found = json.loads((followed / "valve" / "diagnostics.json").read_text())
+    slopes = {effect["observation"]: effect["slope"] for effect in found["effects"]}
+    assert (found["verdict"], slopes) == (
+        "sound",
+        pytest.approx({"Tank": 8, "Outside": 1.5}, rel=0.1),
+    )
+    assert len(pd.read_csv(followed / "actions.csv")) == 4800
 
 
 def test_the_experiment_file(followed):
@@ -45,6 +52,8 @@ def test_the_experiment_file(followed):
 def test_extending(followed):
     errors = pd.read_csv(followed / "results/heating/results.csv").groupby("method").mse.mean()
     assert errors["expert"] < 1e-12 < errors["iv"] < errors["ridge"]
+    cloning, own = pd.read_csv(followed / "results/own-estimator/results.csv").mse
+    assert own < cloning / 2
 
 
 def test_each_extension_is_one_short_file_that_runs_in_a_sweep(followed):

@@ -69,8 +69,7 @@ def _response_curves(survey: Survey, found: dict[str, Any]) -> Figure | None:
     figure, panels = _panels(len(shown))
     for axes, effect in zip(panels, shown, strict=True):
         curve = response_curve(survey, effect["observation"], effect["action"])
-        band = curve.rule - curve.margin, curve.rule + curve.margin
-        axes.fill_between(curve.values, *band, color=RULE, alpha=0.2, linewidth=0)
+        axes.fill_between(curve.values, curve.low, curve.high, color=RULE, alpha=0.2, linewidth=0)
         axes.plot(curve.values, curve.rule, color=RULE, label="the rule")
         axes.plot(curve.values, curve.cloning, color=CLONING, linestyle="--", label="plain cloning")
         _label(axes, curve.observation, curve.action)

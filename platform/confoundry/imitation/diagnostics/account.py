@@ -44,7 +44,7 @@ def statistics(found: dict[str, Any]) -> list[str]:
     """Sentences on the estimator and the tests."""
     sentences = [
         f"Estimator: {found['estimator']}, because {found['reason']}. It learned from "
-        f"{found['steps']:,} steps in {found['episodes']:,} episodes."
+        f"{found['steps']:,} steps."
     ]
     if not found["tested"]:
         return sentences

@@ -30,7 +30,8 @@ class Curve:
     action: str
     values: np.ndarray
     rule: np.ndarray
-    margin: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
     cloning: np.ndarray
 
 
@@ -61,10 +62,7 @@ def effects(survey: Survey) -> list[dict[str, Any]]:
         for part in estimate.variance(contrasts.flatten(0, 1))
     )
     margin = QUANTILE * (sampling + prior + APPROXIMATION**2).sqrt()
-    # The test that leaves g out can miss a small one, so the rule with g is one more rival.
-    richest = survey.rules[-1].estimate if rule.name == FILTERED else estimate
-    rivals = torch.cat([richest.weights[None], estimate.rivals])
-    others = (contrasts @ rivals[:, None])[:, own, :, own].transpose(0, 1)
+    others = (contrasts @ _rivals(survey, rule)[:, None])[:, own, :, own].transpose(0, 1)
     if survey.choice.name == NETWORK:
         others = torch.cat([others, slopes[None]])
         slopes = _network_slopes(survey, survey.choice.networks, rows, shares)
@@ -125,7 +123,17 @@ def response_curve(survey: Survey, observation: str, action: str) -> Curve:
         sampling, prior = rule.estimate.variance(features.mean(1))
         margin = QUANTILE * (sampling + prior)[:, which].sqrt().cpu().numpy() * scale
         chosen = mean_action(survey.choice.networks if is_own else rule.networks)
-        return Curve(observation, action, values, chosen, margin, mean_action(survey.cloned))
+        apart = features.mean(1) @ (_rivals(survey, rule) - rule.estimate.weights)[..., which].T
+        apart = apart.cpu().numpy() * scale
+        apart *= abs(apart) > margin[:, None]
+        band = chosen + apart.min(1).clip(max=0) - margin, chosen + apart.max(1).clip(0) + margin
+        return Curve(observation, action, values, chosen, *band, mean_action(survey.cloned))
+
+
+def _rivals(survey: Survey, rule: Rule) -> Tensor:
+    """(R, F, A) first the rule with g, since the test that leaves g out can miss a small one."""
+    richest = survey.rules[-1] if rule.name == FILTERED else rule
+    return torch.cat([richest.estimate.weights[None], rule.estimate.rivals])
 
 
 def _action_units(survey: Survey) -> tuple[np.ndarray, np.ndarray]:

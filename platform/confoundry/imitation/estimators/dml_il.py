@@ -33,7 +33,7 @@ class DmlIl(HistoryMethod):
     folds: int = Field(3, ge=1, le=20)
     """1 is the paper's Algorithm 1, without cross-fitting."""
     components: int = Field(5, ge=1, le=64)
-    loss: Literal["independent", "joint", "two-sample"] = "independent"
+    loss: Literal["independent", "joint", "two-sample"] = "two-sample"
 
     def estimate(self, trainer: Trainer, k: int) -> Networks:
         from confoundry.imitation.roll_out_model import RollOutModel
