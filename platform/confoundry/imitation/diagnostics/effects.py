@@ -125,7 +125,7 @@ def response_curve(survey: Survey, observation: str, action: str) -> Curve:
         chosen = mean_action(survey.choice.networks if is_own else rule.networks)
         apart = features.mean(1) @ (_rivals(survey, rule) - rule.estimate.weights)[..., which].T
         apart = apart.cpu().numpy() * scale
-        apart *= abs(apart) > margin[:, None]
+        apart *= (abs(apart) > margin[:, None]).any(0)
         band = chosen + apart.min(1).clip(max=0) - margin, chosen + apart.max(1).clip(0) + margin
         return Curve(observation, action, values, chosen, *band, mean_action(survey.cloned))
 
