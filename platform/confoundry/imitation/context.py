@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from confoundry.imitation.linear import ridge_regression, with_intercept
-from confoundry.imitation.moments import is_beyond_chance
+from confoundry.imitation.moments import block_sums, is_beyond_chance
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
 from confoundry.imitation.training import widened
 from confoundry.policy.network import Networks
@@ -43,7 +43,7 @@ class SlowResidual:
             for start in (LAG, LAG + LAG // 2)
         )
         least = max(LEAST_SHARE * float(self.residuals.square().mean()), LEAST_VARIANCE)
-        if near.mean() > least and is_beyond_chance(problem, rows, near):
+        if near.mean() > least and is_beyond_chance(block_sums(problem, rows, near)):
             self.variance, self._kept = float(near.mean()), float(far.mean() / near.mean())
 
     def _mean(self, first: int, last: int) -> Tensor:

@@ -16,7 +16,7 @@ from confoundry.imitation.horizon import Autocorrelation
 from confoundry.imitation.innovations import state_innovations
 from confoundry.imitation.joint_training import train_with_noise_model
 from confoundry.imitation.linear import ridge_regression
-from confoundry.imitation.moments import MomentTest, is_beyond_chance
+from confoundry.imitation.moments import MomentTest, block_sums, is_beyond_chance
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
 from confoundry.imitation.rules import CLONING, MIN_ROWS, Rule, best_rule, fit_rules
 from confoundry.imitation.settings import Training
@@ -27,8 +27,10 @@ from confoundry.policy.network import Networks
 USUAL_HISTORY = 4
 EXACT_FIT = 1e-3
 """Where cloning leaves less of the actions' variance than this, there is no noise to model."""
-CLEAR_GAIN, CURVED_GAIN = 0.05, 0.03
+CLEAR_GAIN, CURVED_GAIN, MOST_GAIN = 0.05, 0.03, 0.2
 """Shares of the held-out error."""
+FLOOR = 0.01
+"""A share of the actions' variance, below which errors hardly differ."""
 NEARLY_GAUSSIAN = 5.5
 """A kurtosis."""
 MOST_COLUMNS = 8
@@ -136,11 +138,12 @@ class Members:
         training = problem.sample(training, CHUNK_ROWS)
         weights = ridge_regression(basis.few(training), problem.actions[training].double(), 1e-6)
         few, whole = (
-            (problem.actions[held] - outputs).square().mean(1)
+            block_sums(problem, held, (problem.actions[held] - outputs).square().mean(1) + FLOOR)
             for outputs in (basis.few(held) @ weights, problem.outputs(self.cloned, held))
         )
-        is_clear = few.mean() > (1 + CLEAR_GAIN) * whole.mean() + EXACT_FIT
-        return bool(is_clear and is_beyond_chance(problem, held, few - whole))
+        # Each block counts alike, or one episode in which a robot fell over would decide.
+        gains = (few / whole).log().clamp(-MOST_GAIN, MOST_GAIN)
+        return bool(gains.mean() > CLEAR_GAIN) and is_beyond_chance(gains, level=0.01)
 
     @cached_property
     def rule_k(self) -> int:

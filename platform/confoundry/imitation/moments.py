@@ -10,7 +10,7 @@ from torch import Tensor
 from confoundry.imitation.linear import second_moments, whitening
 from confoundry.imitation.problem import Problem, chunks
 
-LEVEL, ONE_SIDED_LEVEL = 0.001, 0.002
+LEVEL = 0.001
 NEGLIGIBLE = 5e-4
 """A share of the actions' variance too small to matter, however significant."""
 MAX_INSTRUMENTS = 24
@@ -27,10 +27,9 @@ def t_statistics(sums: Tensor) -> Tensor:
     return sums.mean(0) / (sums.std(0) / len(sums) ** 0.5 + 1e-12)
 
 
-def is_beyond_chance(problem: Problem, rows: np.ndarray, values: Tensor) -> bool:
-    """Whether the mean of these rows' (B,) values is above 0, by a t-test on their blocks."""
-    sums = block_sums(problem, rows, values)
-    return bool(t_statistics(sums) > stdtrit(len(sums) - 1, 1 - ONE_SIDED_LEVEL))
+def is_beyond_chance(blocks: Tensor, level: float = 0.002) -> bool:
+    """Whether the mean of a value for each block is above 0, by a t-test."""
+    return bool(t_statistics(blocks) > stdtrit(len(blocks) - 1, 1 - level))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from confoundry.method import Log, discard
 from confoundry.policy.network import Networks
 
 USUAL_ROWS, USUAL_EPOCHS, MAX_ROUNDS = 17_500, 40, 200
+VALIDATION_PIECES = 8
 WIDE_FROM_ENTRIES = 10
 
 Batch = Callable[[np.ndarray], Sequence[Tensor]]
@@ -177,8 +178,15 @@ class Trainer:
         """
         training, validation = self.problem.split(lag)
         with torch.no_grad():
-            held_out = batch(validation)
-        self.train([networks], training, batch, loss, lambda: loss(*held_out), effort=effort)
+            count = min(VALIDATION_PIECES, len(validation))
+            pieces = [batch(rows) for rows in np.array_split(validation, count)]
+
+        def validate() -> Tensor:
+            # Without the worst quarter: one episode unlike any other would stop training at once.
+            losses = torch.stack([loss(*piece) for piece in pieces]).sort().values
+            return losses[: count - count // 4].mean()
+
+        self.train([networks], training, batch, loss, validate, effort=effort)
         return networks
 
 
