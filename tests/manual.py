@@ -12,9 +12,18 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from confoundry.cli.main import main
+from confoundry.experiment.events import Listener
+from confoundry.experiment.run import runner
 from confoundry.experiment.run.ray_session import ray_session
 
 BLOCK = re.compile(r"(?:`(\w+\.\w+)`:\n\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+class NoMirror(Listener):
+    """In place of MLflow's, which has its own tests and would be a third of the time here."""
+
+    def __init__(self, folder):
+        self.finish = self.wait = lambda: None
 
 
 def follow(page, stack):
@@ -26,12 +35,11 @@ def follow(page, stack):
         elif language == "python":
             exec(compile(text, page.name, "exec"), {})
         elif language == "sh":
-            lines = text.replace("\\\n", "").splitlines()
-            if not all(re.fullmatch(r"confoundry [^|&<>$*]*", line) for line in lines):
-                subprocess.run(["sh", "-ec", text], check=True)
-                continue
-            for line in lines:
-                call(shlex.split(line, comments=True), stack)
+            for line in text.replace("\\\n", "").splitlines():
+                if re.fullmatch(r"confoundry [^|&<>$*]*", line):
+                    call(shlex.split(line, comments=True), stack)
+                else:
+                    subprocess.run(["sh", "-ec", line], check=True)
 
 
 def call(words, stack):
@@ -48,6 +56,7 @@ def call(words, stack):
 
 if __name__ == "__main__":
     sys.path[0] = str(Path.cwd())
+    runner.Mirror = NoMirror
     with ExitStack() as stack:
         for page in sys.argv[1:]:
             follow(Path(page), stack)

@@ -12,7 +12,7 @@ from confoundry.cli.main import main
 from confoundry.files import FolderKind, writing_folder
 
 POLICY = Path(__file__).parent / "released" / "policies" / "bc"
-FIT = "fit log.npz --method bc --set epochs=1 --out"
+FIT = "fit log.npz --method bc --k 1 --set epochs=1 --out"
 FOLDER_WRITERS = ["demos synthetic --episodes 1 --out", f"export {POLICY} --mlflow", FIT]
 FILE_WRITERS = {
     "a.npz": "demos synthetic --episodes 1 --out",
@@ -34,7 +34,7 @@ def command(monkeypatch, capsys, tmp_path):
             main()
         return stopped.value.code or 0, capsys.readouterr().err
 
-    assert command("demos synthetic --episodes 4 --out log.npz")[0] == 0
+    assert command("demos synthetic --set episode_steps=20 --episodes 4 --out log.npz")[0] == 0
     return command
 
 

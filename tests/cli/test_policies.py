@@ -47,6 +47,7 @@ def test_an_environment_that_hangs_is_ended(line, command, monkeypatch):
 
 def test_fit_never_replaces_a_policy_unasked(command, tmp_path):
     weights = tmp_path / "policy" / "weights.safetensors"
+    command("demos synthetic --set episode_steps=20 --episodes 4 --out log.csv --force")
     command("fit log.csv --out policy --method bc --set epochs=1")
     before = weights.read_bytes()
     status, printed = command("fit log.csv --out policy --method bc --seed 1")
