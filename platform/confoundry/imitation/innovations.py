@@ -9,8 +9,8 @@ from confoundry.imitation.problem import CHUNK_ROWS, Problem, chunks
 from confoundry.imitation.training import Trainer
 
 MAD_TO_DEVIATION = 1.4826
-LIMIT = 4.0
-"""In robust deviations. A contact that the model misses would drown the noise's faint trace."""
+LIMIT = 30.0
+"""In robust deviations."""
 
 
 def state_innovations(problem: Problem, trainer: Trainer | None = None) -> Tensor:

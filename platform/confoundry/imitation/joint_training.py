@@ -6,7 +6,7 @@ from torch import Tensor
 
 from confoundry.imitation.closed_loop import JITTER
 from confoundry.imitation.linear import ridge_regression, whitening, with_intercept
-from confoundry.imitation.noise_model import ORDER, NoiseModel
+from confoundry.imitation.noise_model import ORDER, USUAL, NoiseModel
 from confoundry.imitation.problem import Problem
 from confoundry.imitation.saturation import saturated, unsaturated
 from confoundry.imitation.training import Trainer
@@ -49,7 +49,7 @@ def train_with_noise_model(
     needed = np.unique((sample[:, None] - np.arange(ORDER + 1)).clip(0))
     needed_inputs, residuals = problem.inputs(needed, history), torch.zeros_like(problem.actions)
     noise, instruments = (
-        NoiseModel.start(problem, innovations, PERSISTENCE),
+        NoiseModel.start(problem, innovations.clamp(-USUAL, USUAL), PERSISTENCE),
         _Instruments(problem, k),
     )
     actions, sides = problem.actions, saturated(problem)

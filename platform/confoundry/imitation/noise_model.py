@@ -21,6 +21,8 @@ ROWS_PER_WEIGHT = 20
 RIDGE = 1e-3
 FLOOR = 0.1
 """The share of the mean innovation variance that is added to each direction's."""
+USUAL = 4.0
+"""In robust deviations of w. A contact that its model misses would drown the faint trace."""
 HUBER = 2.0
 """Innovations past this mean square count linearly, as those at a robot's contacts."""
 
@@ -104,7 +106,10 @@ def prediction_error(problem: Problem, residuals: Tensor, innovations: Tensor) -
     Copying the noise earns a policy almost nothing here, since the noise model predicts it anyway.
     """
     training, validation = problem.split()
-    training, model = problem.sample(training, 20_000), NoiseModel.start(problem, innovations, 0)
+    # A large w may be a contact or a jump of the noise, so the excess gets gains of its own.
+    usual = innovations.clamp(-USUAL, USUAL)
+    model = NoiseModel.start(problem, torch.cat([usual, innovations - usual], dim=1), 0)
+    training = problem.sample(training, 20_000)
     for _ in range(3):
         model = model.fitted(residuals, training)
     return float(negative_log_likelihood(model.errors(residuals, validation)))

@@ -53,7 +53,7 @@ class Survey(Members):
             return Choice(CLONING, self.cloned)
         distance = _distance_beyond_chance(self.rule, self.rules[0])
         simple = Choice(CLONING, self.cloned)
-        if distance > NEGLIGIBLE or self.slow.is_context:
+        if distance > max(NEGLIGIBLE, self.rule.uncertainty) or self.slow.is_context:
             simple = Choice(self.rule.name, self.policy_of(self.rule.name), distance > MISLEADING)
         if len(self.log) < MIN_NETWORK_STEPS or self.cloning_error < MIN_NETWORK_NOISE:
             return Choice(CLONING, self.cloned) if self.is_intricate else simple
