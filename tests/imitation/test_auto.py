@@ -82,7 +82,7 @@ def test_uses_the_history_for_a_hidden_context(linear_log, relative_error):
 
 def test_beats_the_papers_method_on_ticket():
     environment = confoundry.get_environment("ticket", k=5)
-    policy = confoundry.fit(confoundry.record_demonstrations(environment))
+    policy = confoundry.fit(confoundry.record_demonstrations(environment, 20), epochs=50)
     assert confoundry.evaluate(policy, environment)["mse"] < 0.52
 
 
@@ -93,7 +93,8 @@ def test_corrects_a_random_synthetic_system(drawn, relative_error):
         confoundry.record_demonstrations(environment, 16, noise_free_labels=flag)
         for flag in (False, True)
     )
-    errors = [relative_error(confoundry.fit(log, m), log, clean.actions) for m in ("auto", "bc")]
+    policies = confoundry.fit(log, epochs=20), Bc(epochs=20).fit(log, 0)
+    errors = [relative_error(policy, log, clean.actions) for policy in policies]
     assert errors[0] < 0.3 * errors[1]
 
 
@@ -121,6 +122,6 @@ def test_a_weak_instrument_does_not_lead_to_the_likelihoods_false_optimum(relati
         confoundry.record_demonstrations(environment, 1, 1005, noise_free_labels=flag)
         for flag in (False, True)
     )
-    policy = confoundry.fit(log, "iv", k=9, noise_model=True)
+    policy = confoundry.fit(log, "prediction-error-iv", k=9, history=1, epochs=10)
     assert policy.diagnostics["instrument_strength"] < 0.05
     assert relative_error(policy, log, clean.actions) < 0.01  # Cloning's is 0.55.

@@ -45,7 +45,7 @@ def test_slopes_are_in_the_logs_units(tank, default):
         assert effect[key] == pytest.approx(plain[key] / 20, rel=0.01)
 
 
-@pytest.mark.parametrize("method", ["bc", "residuil"])
+@pytest.mark.parametrize("method", ["bc", "iv"])
 def test_what_is_said_of_the_log_does_not_depend_on_the_method(method, tank, default):
     found = found_for(tank, method)
     for key in ("cloning_is_biased", "effects", "k", "action_shift"):
@@ -148,7 +148,8 @@ def test_wild_rows_are_named_and_not_learned_from(tank):
     assert policy.act([0.5])[0] == pytest.approx(-0.75, abs=0.1)
 
 
-def test_any_function_or_model_can_be_judged(tank):
+def test_any_function_or_model_can_be_judged(operator_log):
+    tank = operator_log(shape=(8, 200))
     model = LinearRegression().fit(tank.observations, tank.actions[:, 0])
     assert confoundry.diagnose(model, tank)["verdict"] == "unsound"
     assert confoundry.diagnose(lambda levels: -1.5 * levels, tank)["verdict"] == "sound"

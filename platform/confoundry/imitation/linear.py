@@ -11,6 +11,7 @@ from confoundry.imitation.problem import chunks
 
 
 def with_intercept(features: Tensor) -> Tensor:
+    """(B, F) -> (B, F + 1), with a last column of ones."""
     return torch.nn.functional.pad(features, (0, 1), value=1.0)
 
 
@@ -21,6 +22,7 @@ def second_moments(rows: np.ndarray, columns: Callable[[np.ndarray], Tensor]) ->
 
 
 def solve(gram: Tensor, cross: Tensor, ridge: float | Tensor) -> Tensor:
+    """(F, T) ridge weights, from (F, F) second moments and (F, T) ones with the targets."""
     identity = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
     return torch.linalg.solve(gram + ridge * identity, cross)
 
@@ -32,5 +34,6 @@ def whitening(gram: Tensor, ridge: float) -> Tensor:
 
 
 def ridge_regression(features: Tensor, targets: Tensor, ridge: float) -> Tensor:
+    """(F, T) weights, from (B, F) features to (B, T) targets."""
     gram, cross = (features.T @ other / len(features) for other in (features, targets))
     return solve(gram.double(), cross.double(), ridge).to(features.dtype)

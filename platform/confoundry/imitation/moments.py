@@ -24,6 +24,7 @@ def block_sums(problem: Problem, rows: np.ndarray, values: Tensor) -> Tensor:
 
 
 def t_statistics(sums: Tensor) -> Tensor:
+    """Of the mean of (blocks, ...) sums, against 0."""
     return sums.mean(0) / (sums.std(0) / len(sums) ** 0.5 + 1e-12)
 
 
@@ -51,6 +52,8 @@ class Moments:
 
 
 class MomentTest:
+    """Call it on (N, A) residuals, to test E[r_t z_t] = 0 for the history z_t up to t-k."""
+
     def __init__(self, problem: Problem, k: int) -> None:
         self.problem, self.rows = problem, problem.sample(problem.rows(k))
         raw = torch.cat([problem.instruments(some, k) for some in chunks(self.rows)])

@@ -33,6 +33,8 @@ LEAST_VARIANCE = 0.05
 
 @dataclass(frozen=True)
 class Scaler:
+    """Standardises (N, D) values, column by column."""
+
     mean: np.ndarray
     scale: np.ndarray
     limit: np.ndarray
@@ -223,4 +225,5 @@ class Problem:
 
 
 def chunks(rows: np.ndarray) -> list[np.ndarray]:
+    """`rows` in pieces of at most `CHUNK_ROWS`."""
     return np.array_split(rows, -(-len(rows) // CHUNK_ROWS))
