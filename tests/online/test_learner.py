@@ -1,6 +1,7 @@
 """The fast learner against stock RLlib's, on the same networks and episodes."""
 
 import copy
+import inspect
 import os
 import subprocess
 import sys
@@ -117,6 +118,14 @@ def gradient_inputs(name):
     learner, batch = fast_learner_and_batch(name)
     weights = learner.network.weights.detach()
     return learner.gradient, [weights, torch.tensor(0.4), *learner.prepare(batch, batch.progress)]
+
+
+def test_torch_still_has_the_private_compiler_and_its_options():
+    import torch._inductor
+
+    parameters = inspect.signature(torch._inductor.compile).parameters
+    assert list(parameters)[:3] == ["gm", "example_inputs", "options"]
+    assert {"compile_threads", "size_asserts"} <= set(torch._inductor.list_options())
 
 
 @pytest.mark.slow

@@ -1,4 +1,8 @@
-"""The gradient of a loss by autograd, either eagerly or traced once and compiled."""
+"""The gradient of a loss by autograd, either eagerly or traced once and compiled.
+
+It holds our one private name of torch. The public `torch.compile` checks its inputs at every call,
+which makes a gradient 28% slower. tests/online/test_learner.py holds torch to the name.
+"""
 
 import logging
 import os
@@ -44,18 +48,20 @@ def gradient_of(loss: TensorFunction, max_norm: float | None) -> TensorFunction:
 def compiled(function: TensorFunction, example: Sequence[Tensor]) -> TensorFunction:
     """`function` for inputs of exactly the example's shapes; itself where there is no compiler."""
     # Importing the compiler takes a second, which short runs are spared.
+    import torch._inductor
     from torch.fx.experimental.proxy_tensor import make_fx
 
     inputs = [tensor.detach().clone() for tensor in example]
-    graph = make_fx(lambda *tensors: function(*tensors).detach())(*inputs)
+    graph = make_fx(lambda *tensors: (function(*tensors).detach(),))(*inputs)
     # It would warn that CUDA is missing.
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)
     # One thread: a pool of compiler processes would take cores from other trials.
     options: dict[str, Any] = {"compile_threads": 1, "size_asserts": False}
-    kernel = torch.compile(graph.forward, fullgraph=True, dynamic=False, options=options)
     try:
-        kernel(*inputs)
+        with torch.no_grad():
+            kernel = torch._inductor.compile(graph, list(inputs), options=options)
+            kernel(*inputs)
     except Exception as error:  # Inductor's failures share no narrower base class.
         logger.warning("Learning without compiling, which is slower: %s", error)
         return function
-    return kernel
+    return lambda *tensors: kernel(*tensors)[0]
