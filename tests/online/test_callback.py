@@ -1,5 +1,6 @@
 """The reward callback on a user's own stock RLlib configuration."""
 
+from contextlib import closing
 from dataclasses import replace
 
 import gymnasium as gym
@@ -141,6 +142,14 @@ def test_the_stock_path_pays_the_bonus_resumes_and_saves_its_module(name, tmp_pa
     expected = outputs if name == "lane" else 2 * outputs[:, :1].clamp(-1, 1)
     np.testing.assert_allclose(learned.policy.graph(rows.numpy()[:, None]), expected, atol=1e-5)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_stock_path_starts_with_the_log_deviation_that_was_asked_for():
+    environment = get_environment("Pendulum-v1")
+    settings = Ppo(log_std=-2.0, **STOCK).resolved(environment)
+    with closing(StockPPO(settings, environment, 0, None, lambda config: None)) as ppo:
+        outputs = ppo.algorithm.get_module().forward_inference({"obs": torch.randn(5, 3)})
+    np.testing.assert_allclose(outputs["action_dist_inputs"].detach(), [[0, -2]] * 5, atol=0.05)
 
 
 def test_the_stock_path_trains_and_scores_a_recurrent_model():

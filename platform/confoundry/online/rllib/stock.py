@@ -51,7 +51,14 @@ class StockPPO:
         name = f"confoundry-{id(self)}"
         ray.tune.register_env(name, lambda config: environment.make())
         rate = settings.learning_rate
-        model = {"fcnet_hiddens": settings.hidden, "fcnet_activation": settings.activation}
+        model = {
+            "fcnet_hiddens": settings.hidden,
+            "fcnet_activation": settings.activation,
+            "fcnet_kernel_initializer": "orthogonal_",
+            "fcnet_kernel_initializer_kwargs": {"gain": nn.init.calculate_gain("relu")},
+            "fcnet_bias_initializer": "zeros_",
+            "free_log_std": bool(environment.spaces[1].shape),
+        }
         config = (
             ppo_config(settings)
             .environment(name)
@@ -62,7 +69,7 @@ class StockPPO:
                 sample_timeout_s=None,
             )
             .learners(num_gpus_per_learner=int(settings.device == "cuda"))
-            .rl_module(model_config=model | {"free_log_std": bool(environment.spaces[1].shape)})
+            .rl_module(model_config=model)
             .training(lr=[[0, rate], [settings.steps, 0.0]] if settings.decay else rate)
             .debugging(seed=stream_seed(seed, "stock"), log_sys_usage=False)
         )
@@ -71,6 +78,18 @@ class StockPPO:
         self.settings, self.space, self.steps = settings, environment.spaces[1], 0
         self.algorithm: AugmentedPPO = (changed or config).build_algo()
         self.algorithm.reward_callback = callback
+        self._start_the_policy_head()
+
+    def _start_the_policy_head(self) -> None:
+        """As on the fast path: outputs near 0, and `log_std`. RLlib has an option for neither."""
+        weights = self.weights()
+        for name, values in weights.items():
+            if name == "pi.log_std":
+                values.fill(self.settings.log_std)
+            elif name.startswith("pi.net.") and self.is_plain:
+                values *= 0.01
+        self.algorithm.learner_group.set_weights({DEFAULT_MODULE_ID: weights})
+        self.algorithm.share_weights()
 
     def iterate(self, share_done: float) -> dict[str, float]:
         result = self.algorithm.train()
