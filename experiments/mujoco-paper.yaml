@@ -6,7 +6,7 @@ methods:
   - bc
   - bc-seq
   - residuil
-  - {name: dml-il, preset: paper, folds: 5, label: dml-il (paper)}
+  - {name: dml-il, preset: paper, folds: 5, loss: independent, label: dml-il (paper)}
   - dml-il
   - dfiv
   - deepgmm

@@ -5,7 +5,7 @@ methods:
   - {name: bc, preset: paper}
   - {name: bc-seq, preset: paper}
   - {name: residuil, preset: paper}
-  - {name: dml-il, preset: paper, folds: 5, label: dml-il (paper)}
+  - {name: dml-il, preset: paper, folds: 5, loss: independent, label: dml-il (paper)}
   - dml-il
   - dfiv
   - deepgmm

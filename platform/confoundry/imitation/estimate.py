@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 FOLDS = 20
@@ -14,6 +15,7 @@ class Estimate:
     Attributes:
         weights: (F, A).
         rivals: (R, F, A) other rules that explain the log as well.
+        biases: (2, F, A) how far a longer filter, and weak instruments, may move the weights.
         influence: (FOLDS, F, A) how each fold of the rows moves the weights.
         shrinkage: (A, F, F) how each feature's prior moves each direction's weights.
         to_actions: (A, A) from directions to actions.
@@ -25,6 +27,7 @@ class Estimate:
 
     weights: Tensor
     rivals: Tensor
+    biases: Tensor
     influence: Tensor
     shrinkage: Tensor
     to_actions: Tensor
@@ -37,6 +40,10 @@ class Estimate:
         """(C, A) each: the variance of (C, F) contrasts of the weights, and what the prior adds."""
         sampling = (contrasts @ self.influence).square().sum(0) * (FOLDS - 1) / FOLDS
         return sampling, (contrasts @ self.shrinkage).square().sum(2).T @ self.to_actions.square()
+
+    def squared_error(self, contrasts: Tensor) -> Tensor:
+        """(C, A) both parts of `variance`, plus the squared biases."""
+        return torch.add(*self.variance(contrasts)) + (contrasts @ self.biases).square().sum(0)
 
     def gain_over(self, other: Estimate) -> tuple[float, float]:
         """The held-out nats a step by which this is better, and their t-statistic."""

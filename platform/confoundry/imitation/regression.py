@@ -211,7 +211,10 @@ class Regression:
         rivals = torch.where(tied[..., None], thetas.unflatten(0, losses.shape), thetas[best])
         if controlled and self.order <= 2:
             rivals = torch.cat([rivals, self._weakly_excluded(parameters[best])])
-        return self._estimate(parameters[best], precision[best], rivals.mT, int(orders[best].max()))
+        longest = torch.where(orders.view_as(losses) == orders.max(), losses, torch.inf)
+        longer = thetas[longest.argmin(dim=0) * self.actions + each]
+        order = int(orders[best].max())
+        return self._estimate(parameters[best], precision[best], rivals.mT, longer, order)
 
     def _weakly_excluded(self, best: Tensor) -> Tensor:
         """(R, A, F) rules with another persistence, which an Anderson-Rubin test cannot reject.
@@ -237,7 +240,7 @@ class Regression:
         return torch.nn.functional.pad(parameters[:, :count], (0, parameters.shape[1] - count))
 
     def _estimate(
-        self, parameters: Tensor, precision: Tensor, rivals: Tensor, order: int
+        self, parameters: Tensor, precision: Tensor, rivals: Tensor, longer: Tensor, order: int
     ) -> Estimate:
         directions, back = self._directions.T, torch.linalg.inv(self._directions)
         variance = self._variance(directions, parameters)
@@ -266,7 +269,13 @@ class Regression:
         uncontrolled = self._up_to(parameters, self.features + self.order)
         theta = slice(self.features)
         shrinkage = inverse[:, theta, theta] * (ridge[:, None, theta] * self.prior)
+        # Each instrument fits 1/N of w by chance. Nagar's term for that pull toward cloning is
+        # doubled, as g is measured at a rule that has already given way.
+        g, controls = self._split(parameters)[2], self._gram[self._lagged :, self._lagged :]
+        pull = g @ controls[: g.shape[1], : g.shape[1]] * 2 * self.instruments / self.count
+        weak = (inverse[:, theta, self.features + self.order :] @ pull[..., None])[..., 0]
         return Estimate(
+            biases=torch.stack([longer - parameters[:, theta], weak]).mT @ back,
             weights=parameters[:, theta].T @ back,
             rivals=rivals @ back,
             influence=influence(uncontrolled)[..., theta].permute(1, 2, 0) @ back,

@@ -57,11 +57,12 @@ def effects(survey: Survey) -> list[dict[str, Any]]:
     contrasts = _mean_gradients(survey, rule, rows, shares)
     own = torch.arange(len(names), device=shares.device)
     slopes = (contrasts @ estimate.weights)[own, :, own]
-    sampling, prior = (
+    flat = contrasts.flatten(0, 1)
+    sampling, prior, squared_error = (
         part.view(*slopes.shape, -1)[own, :, own]
-        for part in estimate.variance(contrasts.flatten(0, 1))
+        for part in (*estimate.variance(flat), estimate.squared_error(flat))
     )
-    margin = QUANTILE * (sampling + prior + APPROXIMATION**2).sqrt()
+    margin = QUANTILE * (squared_error + APPROXIMATION**2).sqrt()
     others = (contrasts @ _rivals(survey, rule)[:, None])[:, own, :, own].transpose(0, 1)
     if survey.choice.name == NETWORK:
         others = torch.cat([others, slopes[None]])
@@ -120,8 +121,8 @@ def response_curve(survey: Survey, observation: str, action: str) -> Curve:
     is_own = survey.choice.name == NETWORK or survey.log.discrete
     with torch.no_grad():
         features = rule.basis.features(inputs(rule.networks)).unflatten(0, (CURVE_POINTS, -1))
-        sampling, prior = rule.estimate.variance(features.mean(1))
-        margin = QUANTILE * (sampling + prior)[:, which].sqrt().cpu().numpy() * scale
+        squared_error = rule.estimate.squared_error(features.mean(1))
+        margin = QUANTILE * squared_error[:, which].sqrt().cpu().numpy() * scale
         chosen = mean_action(survey.choice.networks if is_own else rule.networks)
         apart = features.mean(1) @ (_rivals(survey, rule) - rule.estimate.weights)[..., which].T
         apart = apart.cpu().numpy() * scale
