@@ -19,7 +19,7 @@ from imitation_cases import PARTS, PLANT_NOISES
 import confoundry
 from confoundry.envs.synthetic import System
 from confoundry.imitation.diagnostics.effects import effects
-from confoundry.imitation.fitting import fit_with_survey
+from confoundry.imitation.fitting import fit_with_analysis
 from confoundry.report.fit_page import write_fit_report
 
 STEPS, NUDGE, REPORT_EVERY = 6000, 1e-4, 10
@@ -56,14 +56,14 @@ def measure(part, index):
     environment = confoundry.get_environment("synthetic", **drawn | KINDS[kind])
     log = confoundry.record_demonstrations(environment, STEPS // environment.episode_steps, index)
     started = time.process_time()
-    policy, survey = fit_with_survey(log, "auto", index, {})
+    policy, analysis = fit_with_analysis(log, "auto", index, {})
     row = {"fit_seconds": time.process_time() - started, "kind": kind, "options": drawn}
     if index % REPORT_EVERY == 1:
         started = time.process_time()
-        effects(survey)
+        effects(analysis)
         row["fit_seconds"] -= time.process_time() - started
         with tempfile.TemporaryDirectory() as folder:
-            write_fit_report(policy, survey, "policy", Path(folder))
+            write_fit_report(policy, analysis, "policy", Path(folder))
         row["report_seconds"] = time.process_time() - started
     found, truth = (
         pd.DataFrame(policy.diagnostics["effects"]),

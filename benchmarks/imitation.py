@@ -19,7 +19,7 @@ from imitation_cases import PARTS, ROBOTS, SUITES
 import confoundry
 from confoundry.envs.rollout import expert_actor
 from confoundry.imitation.estimators.bc import Bc, BcSeq
-from confoundry.imitation.fitting import fit_with_survey
+from confoundry.imitation.fitting import fit_with_analysis
 
 EVALUATION_EPISODES = {"ticket": 50} | dict.fromkeys(ROBOTS, 20)
 CLEARLY_WORSE = {"score": 0.05, "ratio": 1.2, "error": 0.005}
@@ -62,11 +62,11 @@ def errors(case, log, policies):
 def measure(case):
     environment, log = recorded(case, case.seed, case.steps)
     started = time.process_time()
-    policy, survey = fit_with_survey(log, "auto", case.seed, {})
+    policy, analysis = fit_with_analysis(log, "auto", case.seed, {})
     row = {"cpu_seconds": time.process_time() - started}
     shown = ("estimator", "verdict", "cloning_is_biased", "action_shift")
     row |= {name: policy.diagnostics.get(name) for name in shown}
-    policies = {"auto": policy, "bc": Bc().fit_surveyed(survey)}
+    policies = {"auto": policy, "bc": Bc().fit_analysed(analysis)}
     if case.environment == "synthetic":
         return row | errors(case, log, policies)
     return row | played(case, environment, policies)

@@ -46,14 +46,14 @@ def fit(
     offline_method(method, options)
     demonstrations = load_demonstrations(log, **reading)
     # torch takes a second to import, so every mistake above is answered first.
-    from confoundry.imitation.fitting import fit_with_survey
+    from confoundry.imitation.fitting import fit_with_analysis
     from confoundry.report.fit_page import write_fit_report
 
     with errors.status(f"Fitting {method}"):
-        policy, survey = fit_with_survey(demonstrations, method, seed, options)
+        policy, analysis = fit_with_analysis(demonstrations, method, seed, options)
     with writing_folder(out, POLICY_FOLDER, force) as draft:
         policy.save(draft)
-        page = out / write_fit_report(policy, survey, out.resolve().name, draft).name
+        page = out / write_fit_report(policy, analysis, out.resolve().name, draft).name
     found = policy.spec.about["diagnostics"]
     if as_json:
         print(json.dumps(found, indent=2))

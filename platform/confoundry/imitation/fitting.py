@@ -4,10 +4,10 @@ from typing import Any
 
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.errors import ConfoundryError
+from confoundry.imitation.analysis import Analysis
 from confoundry.imitation.catalog import offline_method
 from confoundry.imitation.diagnostics.diagnosis import diagnosed
 from confoundry.imitation.methods import NetworkMethod
-from confoundry.imitation.survey import Survey
 from confoundry.imitation.training import one_thread
 from confoundry.policy.policy import Policy
 
@@ -28,22 +28,22 @@ def fit(
         seed: equal seeds give equal policies.
         options: the method's own.
     """
-    return fit_with_survey(demonstrations, method, seed, options | {"k": k})[0]
+    return fit_with_analysis(demonstrations, method, seed, options | {"k": k})[0]
 
 
 @one_thread()
-def fit_with_survey(
+def fit_with_analysis(
     log: Demonstrations, method: str, seed: int, options: dict[str, Any]
-) -> tuple[Policy, Survey]:
+) -> tuple[Policy, Analysis]:
     """`fit`, and the analysis behind its diagnostics, from which the report is drawn."""
     if not isinstance(log, Demonstrations):
         raise ConfoundryError("fit takes Demonstrations. Call load_demonstrations on a file first.")
     chosen = offline_method(method, options)
     if isinstance(chosen, NetworkMethod):
-        survey = chosen.survey(log, seed)
-        policy = chosen.fit_surveyed(survey)
+        analysis = chosen.analyse(log, seed)
+        policy = chosen.fit_analysed(analysis)
     else:
-        survey = Survey(log, seed)
-        policy = chosen.model_copy(update={"k": chosen.given_k}).fit(survey.every_step, seed)
+        analysis = Analysis(log, seed)
+        policy = chosen.model_copy(update={"k": chosen.given_k}).fit(analysis.every_step, seed)
         policy.spec.about.setdefault("method", method)
-    return diagnosed(policy.with_support(survey.every_step), survey, chosen.given_k), survey
+    return diagnosed(policy.with_support(analysis.every_step), analysis, chosen.given_k), analysis

@@ -17,7 +17,7 @@ from confoundry.method import Learned, Log, Method, Task, discard
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
     from confoundry.envs.environment import Environment
-    from confoundry.imitation.survey import Survey
+    from confoundry.imitation.analysis import Analysis
     from confoundry.imitation.training import Trainer
     from confoundry.policy.network import Networks
     from confoundry.policy.policy import Policy
@@ -60,7 +60,7 @@ class OfflineMethod(Method):
             raise ConfoundryError(NO_DISCRETE)
 
     def learn(self, task: Task) -> Learned:
-        from confoundry.imitation.survey import estimate_k
+        from confoundry.imitation.analysis import estimate_k
 
         log, k, metrics = task.demonstrations, self.given_k, dict[str, float | str]()
         assert log is not None
@@ -106,34 +106,34 @@ class NetworkMethod(OfflineMethod, Training):
         """How many observations the policy sees."""
         return 1
 
-    def survey(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Survey:
+    def analyse(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Analysis:
         """The analysis of the log that this method and the diagnostics share."""
-        from confoundry.imitation.survey import Survey
+        from confoundry.imitation.analysis import Analysis
 
-        return Survey(demonstrations, seed, Training(device=self.device))
+        return Analysis(demonstrations, seed, Training(device=self.device))
 
     def fit(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Policy:
-        return self.fit_surveyed(self.survey(demonstrations, seed, log), log)
+        return self.fit_analysed(self.analyse(demonstrations, seed, log), log)
 
-    def fit_surveyed(self, survey: Survey, log: Log = discard) -> Policy:
+    def fit_analysed(self, analysis: Analysis, log: Log = discard) -> Policy:
         """`fit`, with an analysis that the caller can use again."""
         from confoundry.imitation.training import one_thread
 
         name = self.name or type(self).__name__
-        if survey.log.discrete and not self.handles_discrete:
+        if analysis.log.discrete and not self.handles_discrete:
             raise ConfoundryError(f"'{name}' cannot fit this log. {NO_DISCRETE}")
-        survey.problem.rows(self.given_k or 0)
+        analysis.problem.rows(self.given_k or 0)
         with one_thread():
-            networks, found = self.networks_for(survey, log)
-        about = {"method": name, "options": self.model_dump(), "seed": survey.seed}
-        return survey.problem.policy(networks, about | found)
+            networks, found = self.networks_for(analysis, log)
+        about = {"method": name, "options": self.model_dump(), "seed": analysis.seed}
+        return analysis.problem.policy(networks, about | found)
 
-    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
+    def networks_for(self, analysis: Analysis, log: Log) -> tuple[Networks, dict[str, Any]]:
         """The trained policy network, and anything to record about it."""
         from confoundry.imitation.training import Trainer
 
-        k = self.given_k or (survey.k if self.uses_k else 1)
-        return self.estimate(Trainer(survey.problem.reseeded(), self, log), k), {}
+        k = self.given_k or (analysis.k if self.uses_k else 1)
+        return self.estimate(Trainer(analysis.problem.reseeded(), self, log), k), {}
 
 
 class HistoryMethod(NetworkMethod):

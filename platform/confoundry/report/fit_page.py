@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from confoundry.imitation.analysis import Analysis
 from confoundry.imitation.diagnostics import account
 from confoundry.imitation.diagnostics.effects import response_curve
-from confoundry.imitation.survey import Survey
 from confoundry.imitation.training import one_thread
 from confoundry.policy.policy import Policy
 from confoundry.report.html import figure_bytes, render
@@ -22,13 +22,13 @@ RULE, CLONING = "tab:blue", "0.45"
 
 
 @one_thread()
-def write_fit_report(policy: Policy, survey: Survey, name: str, folder: Path) -> Path:
+def write_fit_report(policy: Policy, analysis: Analysis, name: str, folder: Path) -> Path:
     """Write diagnostics.json and report.html into `folder`, and give the page's path."""
     found = policy.spec.about["diagnostics"]
     (folder / "diagnostics.json").write_text(json.dumps(found, indent=2))
     figures = {
-        "curves": _response_curves(survey, found),
-        "held_out": None if survey.log.discrete else _held_out(policy, survey),
+        "curves": _response_curves(analysis, found),
+        "held_out": None if analysis.log.discrete else _held_out(policy, analysis),
         "autocorrelation": _autocorrelation(found) if found["tested"] else None,
     }
     pictures = {
@@ -56,8 +56,8 @@ def _label(axes: Axes, across: str, up: str) -> None:
     axes.set_ylabel(up, parse_math=False)
 
 
-def _response_curves(survey: Survey, found: dict[str, Any]) -> Figure | None:
-    categories = tuple(f"{name}=" for name in survey.log.categories)
+def _response_curves(analysis: Analysis, found: dict[str, Any]) -> Figure | None:
+    categories = tuple(f"{name}=" for name in analysis.log.categories)
     numeric = [
         effect
         for effect in found["effects"]
@@ -68,7 +68,7 @@ def _response_curves(survey: Survey, found: dict[str, Any]) -> Figure | None:
     shown = account.strongest_effects({"effects": numeric}, MOST_PANELS)
     figure, panels = _panels(len(shown))
     for axes, effect in zip(panels, shown, strict=True):
-        curve = response_curve(survey, effect["observation"], effect["action"])
+        curve = response_curve(analysis, effect["observation"], effect["action"])
         axes.fill_between(curve.values, curve.low, curve.high, color=RULE, alpha=0.2, linewidth=0)
         axes.plot(curve.values, curve.rule, color=RULE, label="the rule")
         axes.plot(curve.values, curve.cloning, color=CLONING, linestyle="--", label="plain cloning")
@@ -77,8 +77,8 @@ def _response_curves(survey: Survey, found: dict[str, Any]) -> Figure | None:
     return figure
 
 
-def _held_out(policy: Policy, survey: Survey) -> Figure:
-    log, rows = survey.log, survey.problem.split()[1]
+def _held_out(policy: Policy, analysis: Analysis) -> Figure:
+    log, rows = analysis.log, analysis.problem.split()[1]
     rows = rows[:: math.ceil(len(rows) / MOST_POINTS)]
     predicted = policy.predict(log).reshape(len(log), -1)[rows]
     figure, panels = _panels(min(len(log.action_names), MOST_PANELS))

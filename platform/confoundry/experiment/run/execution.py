@@ -90,8 +90,8 @@ def _run(
     # Imported here so that the driver, which only passes updates on, need not load torch.
     import torch
 
+    from confoundry.imitation.analysis import estimate_k
     from confoundry.imitation.diagnostics.held_out import held_out_scores, split_log
-    from confoundry.imitation.survey import estimate_k
     from confoundry.policy.policy import Policy
 
     environment, held_out, demonstration_seed = trial.environment, None, None

@@ -12,6 +12,7 @@ from torch import Tensor
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.windows import window_rows
 from confoundry.errors import ConfoundryError
+from confoundry.imitation.analysis import Analysis
 from confoundry.imitation.diagnostics.effects import effects
 from confoundry.imitation.diagnostics.timing import action_shift
 from confoundry.imitation.diagnostics.verdict import judge
@@ -20,7 +21,6 @@ from confoundry.imitation.members import MIN_TESTED_STEPS
 from confoundry.imitation.moments import MomentTest
 from confoundry.imitation.problem import Problem, chunks
 from confoundry.imitation.saturation import saturated
-from confoundry.imitation.survey import Survey
 from confoundry.imitation.training import one_thread
 from confoundry.policy.policy import Policy
 
@@ -45,16 +45,16 @@ def diagnose(
     """
     if not isinstance(demonstrations, Demonstrations):
         raise ConfoundryError("diagnose takes Demonstrations. Call load_demonstrations first.")
-    survey = Survey(demonstrations, seed)
+    analysis = Analysis(demonstrations, seed)
     if k is not None:
-        survey.problem.rows(k)
-    return _diagnose(policy, survey, k)
+        analysis.problem.rows(k)
+    return _diagnose(policy, analysis, k)
 
 
 @one_thread()
-def diagnosed(policy: Policy, survey: Survey, k: int | None) -> Policy:
+def diagnosed(policy: Policy, analysis: Analysis, k: int | None) -> Policy:
     """The same policy, now with its diagnostics."""
-    policy.spec.about["diagnostics"] = _diagnose(policy, survey, k)
+    policy.spec.about["diagnostics"] = _diagnose(policy, analysis, k)
     return policy
 
 
@@ -97,11 +97,11 @@ def _has_the_logs_terms(policy: Policy, log: Demonstrations) -> bool:
     return (names, labels) == (own.observation_names, own.action_labels)
 
 
-def _diagnose(policy: Any, survey: Survey, given_k: int | None) -> dict[str, Any]:
-    problem, log, choice = survey.problem, survey.log, survey.choice
+def _diagnose(policy: Any, analysis: Analysis, given_k: int | None) -> dict[str, Any]:
+    problem, log, choice = analysis.problem, analysis.log, analysis.choice
     about = policy.spec.about if isinstance(policy, Policy) else {}
-    outputs, k = scaled_outputs(problem, policy), given_k or survey.k
-    cloned, chosen = problem.outputs(survey.cloned), problem.outputs(choice.networks)
+    outputs, k = scaled_outputs(problem, policy), given_k or analysis.k
+    cloned, chosen = problem.outputs(analysis.cloned), problem.outputs(choice.networks)
     if log.discrete and outputs.max(dim=1).values.min() == 1:  # It gives labels, not chances.
         cloned, chosen = (
             torch.eye(one.shape[1]).to(one)[one.argmax(1)] for one in (cloned, chosen)
@@ -119,35 +119,39 @@ def _diagnose(policy: Any, survey: Survey, given_k: int | None) -> dict[str, Any
         "cloning_is_biased": choice.cloning_is_biased,
         "cloning_distance": float((outputs - cloned).square().mean()),
         "rule_distance": problem.distance(outputs, chosen),
-        "effects": effects(survey),
+        "effects": effects(analysis),
         "tested": bool((log.time >= k).sum() >= MIN_TESTED_STEPS),
-        "notices": _notices(survey, k),
+        "notices": _notices(analysis, k),
     }
     if found["tested"]:
         residuals = {"bc": problem.actions - cloned, name: problem.actions - outputs}
-        found |= _statistics(survey, residuals, name, k, given_k is not None)
-    return {"version": VERSION} | judge(survey, found) | found
+        found |= _statistics(analysis, residuals, name, k, given_k is not None)
+    return {"version": VERSION} | judge(analysis, found) | found
 
 
 def _statistics(
-    survey: Survey, residuals: dict[str, Tensor], name: str, k: int, k_is_given: bool
+    analysis: Analysis, residuals: dict[str, Tensor], name: str, k: int, k_is_given: bool
 ) -> dict[str, Any]:
-    problem, test = survey.problem, MomentTest(survey.problem, k)
+    problem, test = analysis.problem, MomentTest(analysis.problem, k)
     tests = {one: test(values) for one, values in residuals.items()}
     noise, horizon = (
-        Autocorrelation.of(problem, survey.residuals, k),
-        survey.autocorrelation.horizon(),
+        Autocorrelation.of(problem, analysis.residuals, k),
+        analysis.autocorrelation.horizon(),
     )
-    has_timing = bool(survey.rules) and not survey.log.discrete and survey.log is survey.every_step
+    has_timing = (
+        bool(analysis.rules) and not analysis.log.discrete and analysis.log is analysis.every_step
+    )
     return {
-        "action_shift": action_shift(survey.rules[0], survey.needs_history) if has_timing else 0,
+        "action_shift": action_shift(analysis.rules[0], analysis.needs_history)
+        if has_timing
+        else 0,
         "passes_moment_test": tests[name].passes,
         "noise_horizon": horizon,
         "k_too_small": k_is_given and (horizon is None or horizon > k) and noise.is_correlated(k),
         "instrument_strength": test.strength(),
         "members": [
-            {"name": rule.name, "gain": rule.estimate.gain_over(survey.rules[0].estimate)[0]}
-            for rule in survey.rules
+            {"name": rule.name, "gain": rule.estimate.gain_over(analysis.rules[0].estimate)[0]}
+            for rule in analysis.rules
         ],
         "candidates": [
             {"name": one, **asdict(moments), "passes": moments.passes}
@@ -161,8 +165,8 @@ def _statistics(
     }
 
 
-def _notices(survey: Survey, k: int) -> list[str]:
-    log, problem = survey.log, survey.problem
+def _notices(analysis: Analysis, k: int) -> list[str]:
+    log, problem = analysis.log, analysis.problem
     notices = list(log.notices)
     if short := int((log.lengths <= k).sum()):
         notices.append(

@@ -10,9 +10,9 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from confoundry.data.demonstrations import level_name
+from confoundry.imitation.analysis import NETWORK, Analysis
 from confoundry.imitation.estimate import FOLDS
 from confoundry.imitation.rules import FILTERED, Rule
-from confoundry.imitation.survey import NETWORK, Survey
 from confoundry.policy.network import Networks
 
 QUANTILE = float(stdtrit(FOLDS - 1, 0.975))
@@ -35,26 +35,26 @@ class Curve:
     cloning: np.ndarray
 
 
-def action_names(survey: Survey) -> list[str]:
+def action_names(analysis: Analysis) -> list[str]:
     """A discrete action counts as one for each label: the probability of taking it."""
-    log = survey.log
+    log = analysis.log
     if log.action_labels is None:
         return list(log.action_names)
     return [level_name(", ".join(log.action_names), str(label)) for label in log.action_labels]
 
 
-def effects(survey: Survey) -> list[dict[str, Any]]:
+def effects(analysis: Analysis) -> list[dict[str, Any]]:
     """For each observation and action, the mean slope, its 95% interval, and cloning's slope.
 
     The mean is over the logged steps at which the action is inside its limits, and is that of a
     lasting change. A category's levels are compared with its first.
     """
-    log, rule, names = survey.log, survey.rule, action_names(survey)
+    log, rule, names = analysis.log, analysis.rule, action_names(analysis)
     if rule is None or (log.discrete and len(names) > MAX_LABELS):
         return []
     rows, estimate = rule.sample[:: -(-len(rule.sample) // SLOPE_ROWS)], rule.estimate
-    shares = _free_shares(survey, rows)
-    contrasts = _mean_gradients(survey, rule, rows, shares)
+    shares = _free_shares(analysis, rows)
+    contrasts = _mean_gradients(analysis, rule, rows, shares)
     own = torch.arange(len(names), device=shares.device)
     slopes = (contrasts @ estimate.weights)[own, :, own]
     flat = contrasts.flatten(0, 1)
@@ -63,19 +63,19 @@ def effects(survey: Survey) -> list[dict[str, Any]]:
         for part in (*estimate.variance(flat), estimate.squared_error(flat))
     )
     margin = QUANTILE * (squared_error + APPROXIMATION**2).sqrt()
-    others = (contrasts @ _rivals(survey, rule)[:, None])[:, own, :, own].transpose(0, 1)
-    if survey.choice.name == NETWORK:
+    others = (contrasts @ _rivals(analysis, rule)[:, None])[:, own, :, own].transpose(0, 1)
+    if analysis.choice.name == NETWORK:
         others = torch.cat([others, slopes[None]])
-        slopes = _network_slopes(survey, survey.choice.networks, rows, shares)
+        slopes = _network_slopes(analysis, analysis.choice.networks, rows, shares)
     # An interval stretches to any other rule that explains the log as well.
     apart = (others - slopes).abs() > margin
     ends = torch.cat([torch.where(apart, others, slopes), slopes[None]])
     low, high = ends.min(0).values - margin, ends.max(0).values + margin
-    plain = survey.rules[0]
-    cloning = (_mean_gradients(survey, plain, rows, shares) @ plain.estimate.weights)[own, :, own]
+    plain = analysis.rules[0]
+    cloning = (_mean_gradients(analysis, plain, rows, shares) @ plain.estimate.weights)[own, :, own]
 
-    scaler = survey.problem.state_scaler
-    units = _action_units(survey)[1][:, None] / scaler.scale
+    scaler = analysis.problem.state_scaler
+    units = _action_units(analysis)[1][:, None] / scaler.scale
     values = torch.stack([slopes, low, high, cloning], dim=2).cpu().numpy() * units[..., None]
     identified = ((prior < sampling + 1e-6) | (margin < 0.1)) & ~apart[1:].any(0)
     references = {
@@ -97,13 +97,13 @@ def effects(survey: Survey) -> list[dict[str, Any]]:
     ]
 
 
-def response_curve(survey: Survey, observation: str, action: str) -> Curve:
+def response_curve(analysis: Analysis, observation: str, action: str) -> Curve:
     """Over the middle 98% of the observation's logged values."""
-    problem, rule = survey.problem, survey.rule
+    problem, rule = analysis.problem, analysis.rule
     assert rule is not None
-    column = survey.log.observation_names.index(observation)
-    which = action_names(survey).index(action)
-    logged = survey.log.observations[rule.sample, column]
+    column = analysis.log.observation_names.index(observation)
+    which = action_names(analysis).index(action)
+    logged = analysis.log.observations[rule.sample, column]
     values = np.linspace(*np.quantile(logged, [0.01, 0.99]), CURVE_POINTS)
     rows = rule.sample[:: -(-len(rule.sample) // CURVE_ROWS)]
 
@@ -117,59 +117,63 @@ def response_curve(survey: Survey, observation: str, action: str) -> Curve:
         outputs = problem.as_actions(networks(inputs(networks)).mean(0))[:, which]
         return outputs.view(CURVE_POINTS, -1).mean(1).cpu().numpy() * scale + mean
 
-    mean, scale = (part[which] for part in _action_units(survey))
-    is_own = survey.choice.name == NETWORK or survey.log.discrete
+    mean, scale = (part[which] for part in _action_units(analysis))
+    is_own = analysis.choice.name == NETWORK or analysis.log.discrete
     with torch.no_grad():
         features = rule.basis.features(inputs(rule.networks)).unflatten(0, (CURVE_POINTS, -1))
         squared_error = rule.estimate.squared_error(features.mean(1))
         margin = QUANTILE * squared_error[:, which].sqrt().cpu().numpy() * scale
-        chosen = mean_action(survey.choice.networks if is_own else rule.networks)
-        apart = features.mean(1) @ (_rivals(survey, rule) - rule.estimate.weights)[..., which].T
+        chosen = mean_action(analysis.choice.networks if is_own else rule.networks)
+        apart = features.mean(1) @ (_rivals(analysis, rule) - rule.estimate.weights)[..., which].T
         apart = apart.cpu().numpy() * scale
         apart *= (abs(apart) > margin[:, None]).any(0)
         band = chosen + apart.min(1).clip(max=0) - margin, chosen + apart.max(1).clip(0) + margin
-        return Curve(observation, action, values, chosen, *band, mean_action(survey.cloned))
+        return Curve(observation, action, values, chosen, *band, mean_action(analysis.cloned))
 
 
-def _rivals(survey: Survey, rule: Rule) -> Tensor:
+def _rivals(analysis: Analysis, rule: Rule) -> Tensor:
     """(R, F, A) first the rule with g, since the test that leaves g out can miss a small one."""
-    richest = survey.rules[-1] if rule.name == FILTERED else rule
+    richest = analysis.rules[-1] if rule.name == FILTERED else rule
     return torch.cat([richest.estimate.weights[None], rule.estimate.rivals])
 
 
-def _action_units(survey: Survey) -> tuple[np.ndarray, np.ndarray]:
+def _action_units(analysis: Analysis) -> tuple[np.ndarray, np.ndarray]:
     """(A,) each: the offset and the scale from standardised actions to the log's."""
-    if survey.log.discrete:
-        return np.zeros(len(action_names(survey))), np.ones(len(action_names(survey)))
-    return survey.problem.action_scaler.mean, survey.problem.action_scaler.scale
+    if analysis.log.discrete:
+        return np.zeros(len(action_names(analysis))), np.ones(len(action_names(analysis)))
+    return analysis.problem.action_scaler.mean, analysis.problem.action_scaler.scale
 
 
-def _free_shares(survey: Survey, rows: np.ndarray) -> Tensor:
+def _free_shares(analysis: Analysis, rows: np.ndarray) -> Tensor:
     """(A, B) each row's weight in an action's mean slope: 0 where that action is at a limit."""
-    problem = survey.problem
+    problem = analysis.problem
     free = torch.ones_like(problem.actions[rows])
-    if not survey.log.discrete:
-        outputs = problem.outputs(survey.choice.networks, rows)
+    if not analysis.log.discrete:
+        outputs = problem.outputs(analysis.choice.networks, rows)
         free = (outputs > problem.bounds[0]) & (outputs < problem.bounds[1])
     weights = free.T.double() + 1e-9
     return weights / weights.sum(1, keepdim=True)
 
 
-def _mean_gradients(survey: Survey, rule: Rule, rows: np.ndarray, shares: Tensor) -> Tensor:
+def _mean_gradients(analysis: Analysis, rule: Rule, rows: np.ndarray, shares: Tensor) -> Tensor:
     """(A, D, F) the features' mean slopes in the newest observation."""
-    basis, columns = rule.basis, survey.problem.states.shape[1]
+    basis, columns = rule.basis, analysis.problem.states.shape[1]
     inputs = basis.inputs(rows).requires_grad_()
     curved = _gradients(basis.features(inputs)[:, basis.linear :], inputs, shares, columns)
     linear = torch.eye(columns, basis.linear).to(curved).expand(len(shares), -1, -1)
-    return _with_levels(survey, torch.cat([linear, curved], dim=2), basis.features, inputs, shares)
+    return _with_levels(
+        analysis, torch.cat([linear, curved], dim=2), basis.features, inputs, shares
+    )
 
 
-def _network_slopes(survey: Survey, policy: Networks, rows: np.ndarray, shares: Tensor) -> Tensor:
+def _network_slopes(
+    analysis: Analysis, policy: Networks, rows: np.ndarray, shares: Tensor
+) -> Tensor:
     """(A, D) a network's mean slopes."""
-    problem = survey.problem
+    problem = analysis.problem
     inputs = problem.inputs(rows, problem.history_of(policy)).requires_grad_()
     gradients = _gradients(policy(inputs)[0], inputs, shares, problem.states.shape[1])
-    slopes = _with_levels(survey, gradients, lambda some: policy(some)[0], inputs, shares)
+    slopes = _with_levels(analysis, gradients, lambda some: policy(some)[0], inputs, shares)
     return slopes.diagonal(dim1=0, dim2=2).T
 
 
@@ -180,16 +184,16 @@ def _gradients(outputs: Tensor, inputs: Tensor, shares: Tensor, columns: int) ->
 
 @torch.no_grad()
 def _with_levels(
-    survey: Survey, slopes: Tensor, function: Callable, inputs: Tensor, shares: Tensor
+    analysis: Analysis, slopes: Tensor, function: Callable, inputs: Tensor, shares: Tensor
 ) -> Tensor:
     """A category has no derivative. Each level gets its mean difference from the first instead."""
-    names, scaler = survey.log.observation_names, survey.problem.state_scaler
-    for name, levels in survey.log.categories.items():
+    names, scaler = analysis.log.observation_names, analysis.problem.state_scaler
+    for name, levels in analysis.log.categories.items():
         entries = [names.index(level_name(name, level)) for level in levels]
         means = []
         for one_hot in (np.eye(len(entries)) - scaler.mean[entries]) / scaler.scale[entries]:
             changed = inputs.clone()
-            changed[:, entries] = survey.problem.tensor(one_hot).to(inputs)
+            changed[:, entries] = analysis.problem.tensor(one_hot).to(inputs)
             means.append(shares @ function(changed).double())
         for entry, mean in zip(entries, means, strict=True):
             slopes[:, entry] = (mean - means[0]) * scaler.scale[entry]

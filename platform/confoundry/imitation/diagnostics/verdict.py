@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from confoundry.imitation.analysis import NETWORK, Analysis
 from confoundry.imitation.cleaning import held_columns
-from confoundry.imitation.survey import NETWORK, Survey
 
 Verdict = Literal["sound", "doubtful", "unsound"]
 # Squared errors, as shares of the rule's variance.
@@ -28,12 +28,12 @@ class Finding:
     next_step: str
 
 
-def judge(survey: Survey, found: dict[str, Any]) -> dict[str, Any]:
+def judge(analysis: Analysis, found: dict[str, Any]) -> dict[str, Any]:
     """The keys `verdict`, `reasons`, `next_steps` and `warnings`, from the other diagnostics."""
-    findings = [*_about_the_log(survey, found), *_about_the_policy(survey, found)]
+    findings = [*_about_the_log(analysis, found), *_about_the_policy(analysis, found)]
     findings.sort(key=lambda finding: finding.verdict != "unsound")
     warnings = [f"{finding.reason} {finding.next_step}" for finding in findings]
-    findings = findings or [Finding("sound", _why_sound(survey), WITHIN_RANGE)]
+    findings = findings or [Finding("sound", _why_sound(analysis), WITHIN_RANGE)]
     return {
         "verdict": findings[0].verdict,
         "reasons": [finding.reason for finding in findings],
@@ -42,14 +42,14 @@ def judge(survey: Survey, found: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _why_sound(survey: Survey) -> str:
-    if survey.choice.name == "bc":
+def _why_sound(analysis: Analysis) -> str:
+    if analysis.choice.name == "bc":
         return "Nothing in the log suggests that noise hides the rule, and the policy follows it."
     return "The log pins the rule down once its noise is allowed for, and the policy follows it."
 
 
-def _about_the_log(survey: Survey, found: dict[str, Any]) -> Iterator[Finding]:
-    log, rule = survey.log, survey.rule
+def _about_the_log(analysis: Analysis, found: dict[str, Any]) -> Iterator[Finding]:
+    log, rule = analysis.log, analysis.rule
     if not found["tested"] or rule is None:
         yield Finding(
             "doubtful",
@@ -68,14 +68,14 @@ def _about_the_log(survey: Survey, found: dict[str, Any]) -> Iterator[Finding]:
             "moves action and reading together.",
         )
     held = [name for name, flag in zip(log.action_names, held_columns(log), strict=True) if flag]
-    if held and log is survey.every_step:
+    if held and log is analysis.every_step:
         yield Finding(
             "doubtful",
             f"'{held[0]}' is held for several steps while other actions move, which weakens its "
             "slopes.",
             "Fit it alone, with --action.",
         )
-    if survey.choice.name == NETWORK:
+    if analysis.choice.name == NETWORK:
         yield Finding(
             "doubtful",
             "The rule is intricate and the actions are noisy. Where the readings give the noise "
@@ -101,8 +101,8 @@ def _about_the_log(survey: Survey, found: dict[str, Any]) -> Iterator[Finding]:
             f"{rule.uncertainty**0.5:.0%} of their usual swing.",
             "Log more steps, above all while the process is disturbed, or name fewer observations.",
         )
-    if survey.slow.variance:
-        is_context = survey.slow.is_context and survey.history > 1
+    if analysis.slow.variance:
+        is_context = analysis.slow.is_context and analysis.history > 1
         treatment = "estimates it from the last readings" if is_context else "takes it for noise"
         yield Finding(
             "doubtful",
@@ -112,11 +112,11 @@ def _about_the_log(survey: Survey, found: dict[str, Any]) -> Iterator[Finding]:
         )
 
 
-def _about_the_policy(survey: Survey, found: dict[str, Any]) -> Iterator[Finding]:
-    if not found["tested"] or survey.rule is None:
+def _about_the_policy(analysis: Analysis, found: dict[str, Any]) -> Iterator[Finding]:
+    if not found["tested"] or analysis.rule is None:
         return
     gap = found["rule_distance"]
-    chance = 0.0 if survey.log.discrete else 2 * survey.rule.uncertainty
+    chance = 0.0 if analysis.log.discrete else 2 * analysis.rule.uncertainty
     copies = found["cloning_is_biased"] and found["cloning_distance"] < gap / 4
     if copies or gap > DOUBTFUL + chance:
         cause = "copies the noise along with the rule" if copies else "departs from the rule"
@@ -127,8 +127,8 @@ def _about_the_policy(survey: Survey, found: dict[str, Any]) -> Iterator[Finding
         )
     own = next(one for one in found["candidates"] if one["name"] == found["estimator"])
     # The moments hold only for noise that ends, and those of a slow drift have their own finding.
-    is_testable = found["noise_horizon"] is not None and not survey.slow.variance
-    explained = not is_testable or survey.choice.name == NETWORK or gap > DOUBTFUL + chance
+    is_testable = found["noise_horizon"] is not None and not analysis.slow.variance
+    explained = not is_testable or analysis.choice.name == NETWORK or gap > DOUBTFUL + chance
     if found["k_too_small"]:
         seen = found["noise_horizon"]
         yield Finding(

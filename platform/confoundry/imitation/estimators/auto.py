@@ -7,7 +7,7 @@ from confoundry.method import Log, discard
 
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
-    from confoundry.imitation.survey import Survey
+    from confoundry.imitation.analysis import Analysis
     from confoundry.policy.network import Networks
     from confoundry.policy.policy import Policy
 
@@ -30,13 +30,13 @@ class Auto(PredictionError):
     name: ClassVar[str] = "auto"
     handles_discrete: ClassVar[bool] = True
 
-    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
-        choice = survey.choice
+    def networks_for(self, analysis: Analysis, log: Log) -> tuple[Networks, dict[str, Any]]:
+        choice = analysis.choice
         return choice.networks, {"estimator": choice.name, "reason": REASONS[choice.name]}
 
     def fit(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Policy:
         """The policy carries its diagnostics, which cost little once the choice is made."""
         from confoundry.imitation.diagnostics.diagnosis import diagnosed
 
-        survey = self.survey(demonstrations, seed, log)
-        return diagnosed(self.fit_surveyed(survey, log), survey, self.given_k)
+        analysis = self.analyse(demonstrations, seed, log)
+        return diagnosed(self.fit_analysed(analysis, log), analysis, self.given_k)

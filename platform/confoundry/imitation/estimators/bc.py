@@ -8,7 +8,7 @@ from confoundry.imitation.settings import Training
 from confoundry.method import Log
 
 if TYPE_CHECKING:
-    from confoundry.imitation.survey import Survey
+    from confoundry.imitation.analysis import Analysis
     from confoundry.imitation.training import Trainer
     from confoundry.policy.network import Networks
 
@@ -36,12 +36,12 @@ class Bc(NetworkMethod):
             return robust_clone(trainer)
         return clone(trainer, self.window(k))
 
-    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
+    def networks_for(self, analysis: Analysis, log: Log) -> tuple[Networks, dict[str, Any]]:
         own = self.model_dump(include=set(Training.model_fields))
-        if self.window(1) == 1 and not self.robust and own == survey.options.model_dump():
-            survey.trainer.log = log
-            return survey.cloned, {}  # The diagnostics need the same network.
-        return super().networks_for(survey, log)
+        if self.window(1) == 1 and not self.robust and own == analysis.options.model_dump():
+            analysis.trainer.log = log
+            return analysis.cloned, {}  # The diagnostics need the same network.
+        return super().networks_for(analysis, log)
 
 
 class BcSeq(HistoryMethod, Bc):

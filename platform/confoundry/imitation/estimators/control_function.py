@@ -6,7 +6,7 @@ from confoundry.imitation.estimators.prediction_error import PredictionError
 from confoundry.method import Log
 
 if TYPE_CHECKING:
-    from confoundry.imitation.survey import Survey
+    from confoundry.imitation.analysis import Analysis
     from confoundry.policy.network import Networks
 
 
@@ -24,6 +24,6 @@ class ControlFunction(PredictionError):
     """Also make the residual orthogonal to the history up to t-k, if `k` is given or the policy
     sees every column's past. From that it could rebuild the noise at no cost."""
 
-    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
-        survey.problem.rows(1)
-        return survey.control_function(self.given_k, self.correct), {}
+    def networks_for(self, analysis: Analysis, log: Log) -> tuple[Networks, dict[str, Any]]:
+        analysis.problem.rows(1)
+        return analysis.control_function(self.given_k, self.correct), {}

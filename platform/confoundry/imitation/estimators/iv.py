@@ -7,7 +7,7 @@ from confoundry.imitation.methods import NetworkMethod
 from confoundry.method import Log
 
 if TYPE_CHECKING:
-    from confoundry.imitation.survey import Survey
+    from confoundry.imitation.analysis import Analysis
     from confoundry.imitation.training import Trainer
     from confoundry.policy.network import Networks
 
@@ -34,8 +34,8 @@ class Iv(NetworkMethod):
 
         return two_stage(trainer.problem, clone(trainer), k)
 
-    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
+    def networks_for(self, analysis: Analysis, log: Log) -> tuple[Networks, dict[str, Any]]:
         if not self.noise_model:
-            return super().networks_for(survey, log)
+            return super().networks_for(analysis, log)
         same = PredictionErrorIv(**self.model_dump(exclude={"noise_model"}), history=1)
-        return same.networks_for(same.survey(survey.log, survey.seed, log), log)
+        return same.networks_for(same.analyse(analysis.log, analysis.seed, log), log)

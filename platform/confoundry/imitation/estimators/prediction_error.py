@@ -10,7 +10,7 @@ from confoundry.method import Log, discard
 
 if TYPE_CHECKING:
     from confoundry.data.demonstrations import Demonstrations
-    from confoundry.imitation.survey import Survey
+    from confoundry.imitation.analysis import Analysis
     from confoundry.policy.network import Networks
 
 
@@ -28,13 +28,13 @@ class PredictionError(HistoryMethod):
     def has_shortcut(self) -> bool:
         return True
 
-    def survey(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Survey:
-        from confoundry.imitation.survey import Survey
+    def analyse(self, demonstrations: Demonstrations, seed: int, log: Log = discard) -> Analysis:
+        from confoundry.imitation.analysis import Analysis
 
-        return Survey(demonstrations, seed, self, self.history, log)
+        return Analysis(demonstrations, seed, self, self.history, log)
 
-    def networks_for(self, survey: Survey, log: Log) -> tuple[Networks, dict[str, Any]]:
-        return survey.policy_of(self.name), {}
+    def networks_for(self, analysis: Analysis, log: Log) -> tuple[Networks, dict[str, Any]]:
+        return analysis.policy_of(self.name), {}
 
 
 class PredictionErrorIv(PredictionError):

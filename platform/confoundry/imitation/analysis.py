@@ -41,7 +41,7 @@ class Choice:
     cloning_is_biased: bool = False
 
 
-class Survey(Members):
+class Analysis(Members):
     """The choice among the members. The default method and the diagnostics both rest on it."""
 
     @cached_property
@@ -123,4 +123,4 @@ def _distance_beyond_chance(rule: Rule, other: Rule) -> float:
 @one_thread()
 def estimate_k(log: Demonstrations, seed: int = 0) -> int:
     """The noise horizon that the log shows, rounded up. Every method gets the same estimate."""
-    return Survey(log, seed).k
+    return Analysis(log, seed).k
