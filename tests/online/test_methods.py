@@ -142,7 +142,7 @@ def test_a_run_resumed_from_any_checkpoint_equals_an_undisturbed_one(name):
     log = record_demonstrations(environment, 4, actor=None if name == "lane" else random_actor)
     options = {"kl_coefficient": 0.2, "decay": True, "cloning_steps": 20, "critic_steps": 2}
     options |= {"validation_episodes": 2, "warm_up": 1, "copies": 4, "checkpoint_seconds": 0}
-    method, saved = PpoCts(steps=1792, **options, **SMALL), []
+    method, saved = PpoCts(steps=1792, probe_episodes=4, **options, **SMALL), []
     whole, curves = learn(method, environment, log, save_checkpoint=saved.append)
     assert checkpoint.decode(saved[-1])["kl_coefficient"] != pytest.approx(0.2)
     for index in (0, 2, len(saved) - 1):

@@ -62,6 +62,8 @@ class FiniteEnvironment(BatchedEnvironment):
 
 
 class FiniteWorld(BatchedWorld):
+    """`count` copies that sample a `ContextualMdp`."""
+
     def __init__(self, mdp: ContextualMdp, count: int) -> None:
         contexts, states, actions = mdp.rewards.shape
         super().__init__(count, states + contexts, actions, step_limit=np.inf)

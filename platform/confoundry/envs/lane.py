@@ -39,6 +39,8 @@ class Lane(BatchedEnvironment):
 
 
 class LaneWorld(BatchedWorld):
+    """`count` copies of `Lane`, stepped as arrays."""
+
     def __init__(self, options: Lane, count: int) -> None:
         super().__init__(count, 3, len(grid.MOVES), STEP_LIMIT)
         self.slip = options.slip

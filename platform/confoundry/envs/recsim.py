@@ -63,6 +63,8 @@ class RecSim(Environment):
 
 
 class RecSimEnv(gym.Env):
+    """One user's session in Google's simulator, as `RecSim` describes it."""
+
     def __init__(self, options: RecSim) -> None:
         self.options = options
         size = options.context_indices()[-1] + 1

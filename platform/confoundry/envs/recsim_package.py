@@ -17,6 +17,7 @@ from confoundry.errors import ConfoundryError
 
 
 def check_installed() -> None:
+    """Refuse, with the command to install it, where RecSim is missing."""
     if not all(map(importlib.util.find_spec, ("recsim", "absl", "gin", "six"))):
         raise ConfoundryError(
             "The environment 'recsim' needs Google's RecSim. Run "

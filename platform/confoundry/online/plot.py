@@ -9,6 +9,7 @@ from confoundry.online.weights import TrajectoryWeights
 
 
 def weights_png(weights: TrajectoryWeights) -> bytes:
+    """A plot of each trajectory's weight over its recorded one, largest first."""
     ratios = np.sort(weights.values / weights.recorded)[::-1]
     figure = Figure(figsize=(5, 3), layout="constrained")
     axes = figure.subplots()

@@ -28,6 +28,7 @@ def value(mdp: ContextualMdp, policy: np.ndarray) -> float:
 
 
 def uniform_policy(mdp: ContextualMdp) -> np.ndarray:
+    """(contexts, states, actions) equal chances."""
     return np.full(mdp.rewards.shape, 1 / mdp.rewards.shape[-1])
 
 

@@ -13,6 +13,8 @@ class Segment(NamedTuple):
 
 
 class Anatomy(NamedTuple):
+    """A body's segments and the distances between them, in metres."""
+
     # These capsules lie sideways, so a patient's height does not lengthen them.
     chest: Segment
     shoulder: Segment
@@ -87,6 +89,7 @@ AVERAGE = {
 
 
 def anatomy_of(patient: Patient) -> Anatomy:
+    """The average body of the patient's sex, scaled by their radius and height."""
     scaled = AVERAGE[patient.gender]._asdict()
     for name, size in scaled.items():
         if isinstance(size, Segment):

@@ -96,11 +96,15 @@ class ByGender(Options):
 
 
 class Mass(ByGender):
+    """In kilograms."""
+
     male: float = Field(ge=20, le=250)
     female: float = Field(ge=20, le=250)
 
 
 class Scale(ByGender):
+    """A factor on the average body's radii or lengths."""
+
     # Beyond these, a body no longer fits its chair, its bed or the sleeve.
     male: float = Field(ge=0.7, le=1.2)
     female: float = Field(ge=0.7, le=1.2)

@@ -8,14 +8,17 @@ UP = np.array([0.0, 0.0, 1.0])
 
 
 def norm(vector: np.ndarray) -> float:
+    """The length of one vector."""
     return math.sqrt(vector @ vector)
 
 
 def unit(vector: np.ndarray) -> np.ndarray:
+    """The direction; 0 for a zero vector."""
     return vector / max(norm(vector), 1e-12)
 
 
 def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The cross product of two (3,) vectors."""
     (a, b, c), (x, y, z) = first.tolist(), second.tolist()
     return np.array([b * z - c * y, c * x - a * z, a * y - b * x])
 
@@ -26,6 +29,7 @@ def across(vector: np.ndarray, axis: np.ndarray) -> np.ndarray:
 
 
 def capped(vector: np.ndarray, length: float) -> np.ndarray:
+    """`vector`, shortened to `length` if it is longer."""
     return vector * (length / max(norm(vector), length))
 
 

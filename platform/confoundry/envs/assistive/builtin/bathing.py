@@ -30,6 +30,8 @@ def marks_on(segment: Segment) -> np.ndarray:
 
 
 class BathingEnv(LimbEnv):
+    """Pays for each mark on the right arm that the pad wipes."""
+
     mount = Mount(
         base=(-1.0, 0.25, 0.9),
         start=(-0.6, 0.2, 1.0),

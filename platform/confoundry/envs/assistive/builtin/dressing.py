@@ -31,6 +31,8 @@ def _sleeve_points() -> np.ndarray:
 
 
 class DressingEnv(LimbEnv):
+    """Pays, at every step, the metres that the sleeve has come up the left arm."""
+
     mount = Mount(
         base=(0.8, -0.1, 0.8),
         start=(0.42, -0.6, 1.0),

@@ -26,6 +26,8 @@ def _layer(height: float, phase: float) -> np.ndarray:
 
 
 class DrinkingEnv(ServingEnv):
+    """Pays for each drop swallowed, and charges for spills and for a cup that is not pouring."""
+
     mount = Mount(
         base=(-0.72, -0.4, 0.66),
         start=(-0.15, -0.45, 1.02),

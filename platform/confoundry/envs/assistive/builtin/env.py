@@ -54,6 +54,8 @@ class Outcome(NamedTuple):
 
 
 class Camera(NamedTuple):
+    """A view of `target`, in metres and degrees."""
+
     target: Vector
     distance: float
     azimuth: float

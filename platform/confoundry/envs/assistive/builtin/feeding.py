@@ -15,6 +15,8 @@ SPOON_LENGTH = 0.15
 
 
 class FeedingEnv(ServingEnv):
+    """Pays for each piece eaten, and charges for each one spilled."""
+
     mount = Mount(
         base=(-0.62, -0.72, 0.72),
         start=(-0.15, -0.6, 1.12),

@@ -72,6 +72,7 @@ class Posture:
 
 
 def seated_chest(patient: Patient, seat_height: float) -> Vector:
+    """The centre of the chest of a patient who sits at that height."""
     body = anatomy_of(patient)
     return (
         0,

@@ -8,6 +8,8 @@ from confoundry.envs.assistive.builtin.env import MujocoEnv
 
 
 class LimbEnv(MujocoEnv):
+    """A task on the patient's arm, whose joints are observed."""
+
     @abstractmethod
     def sensed_force(self) -> float:
         """The last entry of the observation."""

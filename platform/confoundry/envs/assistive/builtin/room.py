@@ -15,6 +15,7 @@ TABLE_HEIGHT = 0.72
 
 
 def add_room(scene: Scene) -> None:
+    """The decor, which only a picture needs."""
     if not scene.visible:
         return
     spec = scene.spec
@@ -52,6 +53,7 @@ def _tube(scene: Scene, start: Vector, end: Vector, radius: float = 0.013) -> No
 
 
 def add_wheelchair(scene: Scene) -> None:
+    """A seat and a back that can be touched, and the rest as decor."""
     _block(scene, Part.FURNITURE, UPHOLSTERY, (0, -0.06, SEAT_HEIGHT - 0.03), (0.24, 0.26, 0.03))
     _block(scene, Part.FURNITURE, UPHOLSTERY, (0, 0.2, 0.76), (0.23, 0.02, 0.25))
     if not scene.visible:
