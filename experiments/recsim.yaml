@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # Figure 5, right, of "On Covariate Shift of Latent Confounders in Imitation and Reinforcement
 # Learning": with a reward, do shifted demonstrations help?
-# For the authors' sparse reward, add --set env.reward=lottery.
+# recsim-lottery.yaml has the authors' sparse reward.
 name: recsim
 env: {name: recsim, beta: 1}
 demos: {episodes: 100}

@@ -5,7 +5,8 @@ env: {name: lane, beta: 1}
 demos: {episodes: 100}
 methods:
   - {name: ppo-cts, start: scratch, steps: 150_000}
+  - bc
 sweep:
   methods.stock: [false, true]
 evaluation: {episodes: 200}
-seeds: 3
+seeds: [711, 712, 713]
