@@ -39,7 +39,7 @@ def test_it_waits_for_listed_machines_and_then_refuses(monkeypatch):
 
 
 def test_device_auto_gets_part_of_a_gpu_if_any_node_has_one():
-    auto, cpu, zero, *_ = trials("[bc, {name: bc, label: cpu, device: cpu}, zero]")
+    auto, cpu, zero, *_ = trials("[{name: bc, device: auto}, {name: bc, label: cpu}, zero]")
     mixed = Capacity([{"CPU": 2}, {"CPU": 4, "GPU": 1}])
     assert mixed.bundles(auto) == [{"CPU": 1, "GPU": 0.25}]
     assert Capacity([{"CPU": 64, "GPU": 1}]).bundles(auto) == [{"CPU": 1, "GPU": 0.125}]

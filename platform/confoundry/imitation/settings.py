@@ -29,7 +29,8 @@ class Training(Options):
     batch_size: int = Field(512, ge=2, le=50_000)
     learning_rate: PositiveFloat = 1e-2
     weight_decay: NonNegativeFloat = 0.1
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Literal["auto", "cpu", "cuda"] = "cpu"
+    """`auto` takes a GPU if there is one. Fitting on a GPU has not been tested."""
 
     @model_validator(mode="before")
     @classmethod
