@@ -27,7 +27,7 @@ def make(task, **options):
 
 def play(env, seed, actions):
     first, _ = env.reset(seed=seed)
-    return np.concatenate([first, *(np.append(*env.step(action)[:2]) for action in actions)])
+    return np.concatenate([first, *(np.hstack(env.step(action)[:2]) for action in actions)])
 
 
 @each_task
