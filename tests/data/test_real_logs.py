@@ -253,7 +253,7 @@ def test_inspect_shows_enough_digits_to_tell_large_values_apart():
         (delimited, "_sniff", "log.csv"),
         (table_log, "arrange", "log.parquet"),
         (table_log, "_actions", "log-v0"),
-        (hdf5, "Leaf", "log-v0"),
+        (hdf5, "leaves_of", "log-v0"),
     ],
 )
 def test_our_own_bug_is_not_called_a_damaged_file(

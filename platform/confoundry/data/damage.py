@@ -2,9 +2,10 @@
 
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 from confoundry.errors import ConfoundryError
@@ -19,25 +20,24 @@ def decoding(path: Path | str, *others: type[Exception]) -> Iterator[None]:
 
     Put only the library's call inside, so that a fault in our own code keeps its traceback.
     """
-    damage: tuple[type[Exception], ...] = (
-        OSError,
-        EOFError,
-        ValueError,
-        BadZipFile,
-        zlib.error,
-        *others,
-    )
     try:
         yield
     except ConfoundryError:
         raise
     except PermissionError as error:
         raise ConfoundryError(f"Cannot read {path}: permission denied. Allow reading.") from error
-    except damage as error:
+    except (OSError, EOFError, ValueError, BadZipFile, zlib.error, *others) as error:
         raise ConfoundryError(
             f"Cannot read {path}: it is cut short, damaged or in another format "
             f"({str(error)[:200] or type(error).__name__}). Copy or export it again."
         ) from error
+
+
+@contextmanager
+def opened(path: Path, open_file: Callable[[Path], Any], *others: type[Exception]) -> Iterator[Any]:
+    """The file as a library opens it, within `decoding`."""
+    with decoding(path, *others), open_file(path) as file:
+        yield file
 
 
 def check_has_data(path: Path) -> None:

@@ -1,7 +1,7 @@
 """Logged episodes, stored flat."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Self
 
@@ -172,11 +172,7 @@ class Demonstrations:
 
     def select(self, episodes: Sequence[int] | np.ndarray) -> Self:
         """The given episodes, in the log's order."""
-        kept = np.isin(np.arange(len(self.lengths)), episodes)
-        masks = dict.fromkeys(STEP_ARRAYS, kept[self.episode_of_row])
-        masks |= dict.fromkeys(EPISODE_ARRAYS, kept)
-        present = {name: mask for name, mask in masks.items() if getattr(self, name) is not None}
-        return replace(self, **{name: getattr(self, name)[mask] for name, mask in present.items()})
+        return self.without_rows(~np.isin(self.episode_of_row, episodes))
 
 
 def _label(value: Any) -> Any:

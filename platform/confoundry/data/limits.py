@@ -28,14 +28,6 @@ def check_size(source: str, rows: int, columns: int) -> None:
         )
 
 
-def check_array_count(source: str, count: int) -> None:
-    """Refuse a file with this many arrays, if that is past the limit."""
-    if count > MAX_ARRAYS:
-        raise ConfoundryError(
-            f"{source} holds more than {MAX_ARRAYS:,} arrays, which is the limit. Join some."
-        )
-
-
 def check_nesting(source: str, depth: int) -> None:
     """Refuse groups, lists or records at this depth, if it is past the limit."""
     if depth > MAX_NESTING:

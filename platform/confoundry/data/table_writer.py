@@ -1,7 +1,5 @@
 """Writing a row for each step, as CSV, TSV or Parquet."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -49,13 +47,11 @@ def write_steps(
         pyarrow.parquet.write_table(pa.table(arrays, names), path)
         return
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
-    header = io.StringIO()  # Arrow would put every name in quotation marks.
-    writer = csv.writer(header, delimiter=separator, lineterminator="\n")
-    writer.writerow(_inert(pa.array(names)).to_pylist())
-    with path.open("wb") as file:
-        file.write(header.getvalue().encode())
-        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
-        pyarrow.csv.write_csv(pa.table(list(map(_inert, arrays)), names), file, options)
+    header = _inert(pa.array(names)).to_pylist()
+    # Arrow puts either every name in quotation marks, or none.
+    quoting = "needed" if set("".join(header)) & set(f'{separator}"\r\n') else "none"
+    options = pyarrow.csv.WriteOptions(delimiter=separator, quoting_header=quoting)
+    pyarrow.csv.write_csv(pa.table(list(map(_inert, arrays)), header), path, options)
 
 
 def _keys(log: Demonstrations) -> tuple[np.ndarray, np.ndarray]:

@@ -11,11 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from confoundry.data.arrays.selection import (
-    NoSuchArray,
-    episode_candidates,
-    with_proposal,
-)
+from confoundry.data.arrays.selection import NoSuchArray, episode_candidates, with_proposal
 from confoundry.data.arrays.steps import Steps
 from confoundry.data.arrays.tree import Tree, find, outline
 from confoundry.data.boundaries import describe_inner_flags, ends_from, kind_of_marks
@@ -34,9 +30,8 @@ _LEAST_MEAN_RUN = 2
 def from_trees(source: str, trees: Mapping[str, Tree], columns: Columns) -> Demonstrations:
     """The log in one or more files of arrays. `trees` has each by its file's name."""
     if all(list(tree) == [""] for tree in trees.values()):
-        trees = {
-            "": {name: tree[""] for name, tree in trees.items()}
-        }  # A .npy file for each array.
+        # A .npy file for each array.
+        trees = {"": {name: tree[""] for name, tree in trees.items()}}
     first = next(iter(trees.values()))
     try:
         log = _log(Steps(source, trees, columns))

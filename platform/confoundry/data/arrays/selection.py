@@ -169,24 +169,18 @@ def _proposal(tree: Tree, columns: Columns) -> list[str]:
         if leaf.is_numeric and leaf.shape and _LIKE_ACTIONS.search(_last_words(path))
     ]
     numbered = [re.sub(r"_\d+$", "_*", name) for name in likely]
-    actions = next(
-        (
-            names
-            for names in (columns.action, (), *((n,) for n, _ in Counter(numbered).most_common(1)))
-            if split(tree, replace(columns, action=names, episode=None))[0]
-        ),
-        None,
-    )
-    if actions is None:
+    for actions in (columns.action, (), *((n,) for n, _ in Counter(numbered).most_common(1))):
+        if recordings := split(tree, replace(columns, action=actions, episode=None))[0]:
+            break
+    else:
         return []
-    recording = split(tree, replace(columns, action=actions, episode=None))[0][0]
+    recording = recordings[0]
     catalog, arrays = Catalog("", recording), recording.arrays
     try:
-        acted = list(
-            dict.fromkeys(p for p, _ in catalog.choose("action", actions, columns, {}).values())
-        )
+        chosen = catalog.choose("action", actions, columns, {})
     except ConfoundryError:
         return []
+    acted = list(dict.fromkeys(path for path, _ in chosen.values()))
     rest = [path for path in sorted(arrays, key=natural_key) if path not in acted]
     marks = [] if recording.name else episode_candidates(recording, rest)
     observed = [

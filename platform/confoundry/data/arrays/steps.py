@@ -6,11 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from confoundry.data.arrays.recordings import Recording, anchors, split
-from confoundry.data.arrays.selection import (
-    Catalog,
-    Chosen,
-    NoSuchArray,
-)
+from confoundry.data.arrays.selection import Catalog, Chosen, NoSuchArray
 from confoundry.data.arrays.stacked import along_axis
 from confoundry.data.arrays.tree import Leaf, Tree, collapsed, find, load, load_one
 from confoundry.data.columns import Columns, listing
@@ -232,12 +228,12 @@ class Steps:
 
     def left_out(self) -> list[str]:
         """Notices that name every array that has not been used."""
+        if not self.columns.with_actions:
+            return []
         catalog = self.catalog
         named = {*self.used, *catalog.texts, *(name.rpartition(" (")[0] for name in catalog.images)}
         paths = {path for recording in self.recordings for path in recording.arrays} - named
         unused = list(collapsed([*paths, *self.outside]))
-        if not self.columns.with_actions:
-            return []
         notices = skipped_images(catalog.images)
         if catalog.texts:
             notices.append(

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -33,25 +34,20 @@ USUAL_NAMES = {
 }
 _SHOWN_ARRAYS = 40
 
-type Opener = Callable[[], AbstractContextManager[Callable[[Any], np.ndarray]]]
-"""Opens a file, and gives the function that loads an array by its key."""
-
-
-def in_memory() -> AbstractContextManager[Callable[[Any], np.ndarray]]:
-    """The opener of arrays that are their own keys."""
-    return nullcontext(np.asarray)
+type Opener = Callable[[], AbstractContextManager[Any]]
+"""Opens a file as a mapping from keys to arrays, as h5py and NumPy do."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Leaf:
-    """One array, or its part at `index` in `field`. Its first axis is time."""
+    """The array under `key`, or its part at `index` in `field`. Its first axis is time."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
     opener: Opener
-    key: Any
+    key: str = ""
+    field: str = ""
     index: tuple[Any, ...] = ()
-    field: str | None = None
 
     @property
     def rows(self) -> int:
@@ -76,16 +72,22 @@ class Leaf:
 type Tree = dict[str, Leaf]
 
 
+def leaves_of(key: str, shape: tuple[int, ...], dtype: np.dtype, opener: Opener) -> Tree:
+    """A file's array, or each field of a structured one."""
+    kinds = {field: dtype[field] for field in dtype.names or ()} or {"": dtype}
+    return {
+        f"{key}/{field}".strip("/"): Leaf((*shape, *kind.shape), kind.base, opener, key, field)
+        for field, kind in kinds.items()
+    }
+
+
 def load(leaves: Iterable[Leaf]) -> Iterator[np.ndarray]:
     """Each leaf's values. A file is opened, and an array loaded, once for neighbours in it."""
-    for opener, group in groupby(leaves, key=lambda leaf: leaf.opener):
-        with opener() as read:
-            key, array = None, np.empty(0)
-            for leaf in group:
-                if leaf.key is not key:
-                    key, array = leaf.key, read(leaf.key)
-                values = array[leaf.field] if leaf.field else array
-                yield np.asarray(values[leaf.index]) if leaf.index else values
+    for opener, in_file in groupby(leaves, attrgetter("opener")):
+        with opener() as arrays:
+            for (key, field, dtype), parts in groupby(in_file, attrgetter("key", "field", "dtype")):
+                array = np.asarray(arrays[key][field or ()], dtype)
+                yield from (np.asarray(array[leaf.index], dtype) for leaf in parts)
 
 
 def load_one(leaf: Leaf) -> np.ndarray:
@@ -116,7 +118,7 @@ def tree_of(source: str, values: Any, path: str = "", depth: int = 0) -> Tree:
         ) from error
     if array.dtype.kind == "O" and all(isinstance(cell, str) for cell in array.flat):
         array = array.astype(str)
-    return {path: Leaf(array.shape, array.dtype, in_memory, array)}
+    return {path: Leaf(array.shape, array.dtype, partial(nullcontext, {"": array}))}
 
 
 @lru_cache(maxsize=1024)

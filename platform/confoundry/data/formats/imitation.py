@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from confoundry.data.arrays.tree import USUAL_NAMES
+from confoundry.data.arrays.tree import USUAL_NAMES, load_one, tree_of
 from confoundry.data.columns import Columns
 from confoundry.data.damage import check_has_data, decoding
 from confoundry.data.tables.nested import is_list, plain, to_arrays
@@ -83,15 +83,9 @@ def episodes_of(table: Table) -> dict[str, Any]:
             if name.partition("/")[0] in (*USUAL_NAMES["obs"], *USUAL_NAMES["action"]):
                 raise
             steps = np.full(ends[-1], None)  # Such as `infos`.
-        add_steps(name, steps, ends[:-1])
-
-    def add_steps(name: str, steps: Any, splits: np.ndarray) -> None:
-        if isinstance(steps, dict):
-            for key, values in steps.items():
-                add_steps(f"{name}/{key}", values, splits)
-        else:
-            for episode, values in zip(episodes, np.split(steps, splits), strict=True):
-                episode[name] = values
+        for path, leaf in tree_of(table.source, steps, name).items():
+            for episode, values in zip(episodes, np.split(load_one(leaf), ends[:-1]), strict=True):
+                episode[path] = values
 
     for name, column in zip(table.names, table.columns, strict=True):
         add(name, column)

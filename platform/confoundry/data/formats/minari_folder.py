@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -90,11 +91,9 @@ def _episodes(source: str, data: Path, storage: Any) -> Tree:
         for index in range(storage.total_episodes):
             with decoding(source, *_DAMAGE):
                 (episode,) = storage.get_episodes([index])
-            arrays = {name: episode[name] for name in _ARRAYS}
-            for path, leaf in tree_of(source, arrays).items():
-                tree[f"episode_{index}/{path}"] = (
-                    replace(leaf, key=None) if path in images else leaf
-                )
+            for path, leaf in tree_of(source, {name: episode[name] for name in _ARRAYS}).items():
+                kept = replace(leaf, opener=nullcontext) if path in images else leaf  # Frees them.
+                tree[f"episode_{index}/{path}"] = kept
     for path, leaf in tree.items():
         if shape := images.get(path.partition("/")[2]):  # As JPEG, it has another shape on disk.
             tree[path] = replace(leaf, shape=(leaf.rows, *shape), dtype=np.dtype(np.uint8))

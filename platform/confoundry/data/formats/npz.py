@@ -1,17 +1,16 @@
 """NumPy's .npz archives and .npy files. An array of pickled objects is never loaded."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
-from zipfile import ZipFile
+from typing import IO
 
 import numpy as np
+from numpy.lib import format as npy
 
-from confoundry.data.arrays.tree import Leaf, Opener, Tree
-from confoundry.data.damage import decoding
+from confoundry.data.arrays.tree import Opener, Tree, leaves_of
+from confoundry.data.damage import decoding, opened
 from confoundry.data.demonstrations import Demonstrations
 from confoundry.data.formats.native import DESCRIPTION_KEY, read_native
 from confoundry.data.limits import check_size
@@ -21,56 +20,29 @@ _DAMAGE = (NotImplementedError, RuntimeError, TokenError)
 
 def read_npz(path: Path) -> Demonstrations | Tree:
     """Confoundry's own file, or else every array by its name, not yet loaded."""
-    opener = partial(_opened, path)
+    opener = partial(opened, path, np.lib.npyio.NpzFile, *_DAMAGE)
     tree: Tree = {}
-    with decoding(path, *_DAMAGE), ZipFile(path) as archive:
-        for member in archive.namelist():
+    with opener() as archive:
+        for member in archive.zip.namelist():
             if member.endswith(".npy"):
-                with archive.open(member) as file:
-                    tree |= _leaves(file, member.removesuffix(".npy"), opener, member)
-    if DESCRIPTION_KEY not in tree:
-        return tree
-    check_size(str(path), sum(leaf.rows * leaf.width for leaf in tree.values()), 1)
-    with opener() as read:
-        arrays = {name: read(leaf.key) for name, leaf in tree.items()}
+                with archive.zip.open(member) as file:
+                    tree |= _leaves(file, member.removesuffix(".npy"), opener)
+        if DESCRIPTION_KEY not in tree:
+            return tree
+        check_size(str(path), sum(leaf.rows * leaf.width for leaf in tree.values()), 1)
+        arrays = {name: archive[leaf.key] for name, leaf in tree.items()}
     return read_native(str(path), arrays)
 
 
 def read_npy(path: Path) -> Tree:
     """One array, which takes its name from the file, or the fields of a structured one."""
-
-    def read(_: Any) -> np.ndarray:
-        with decoding(path, *_DAMAGE):
-            return np.load(path, allow_pickle=False)
-
+    opener = partial(opened, path, lambda file: nullcontext({"": np.load(file)}), *_DAMAGE)
     with decoding(path, *_DAMAGE), path.open("rb") as file:
-        return _leaves(file, "", lambda: nullcontext(read), path)
+        return _leaves(file, "", opener)
 
 
-def _leaves(file: IO[bytes], name: str, opener: Opener, key: Any) -> Tree:
-    formats = np.lib.format
-    is_first_version = formats.read_magic(file) == (1, 0)
-    read_header = (
-        formats.read_array_header_1_0 if is_first_version else formats.read_array_header_2_0
-    )
+def _leaves(file: IO[bytes], name: str, opener: Opener) -> Tree:
+    is_first_version = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
-    if not dtype.names:
-        return {name: Leaf(shape, dtype, opener, key)}
-    return {
-        f"{name}/{field}".lstrip("/"): Leaf(
-            (*shape, *dtype[field].shape), dtype[field].base, opener, key, field=field
-        )
-        for field in dtype.names
-    }
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Callable[[str], np.ndarray]]:
-    def read(member: str) -> np.ndarray:
-        with decoding(path, *_DAMAGE), archive.open(member) as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-
-    with decoding(path):
-        archive = ZipFile(path)
-    with archive:
-        yield read
+    return leaves_of(name, shape, dtype, opener)

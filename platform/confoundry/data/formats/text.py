@@ -10,15 +10,10 @@ from confoundry.errors import ConfoundryError
 
 def read_text(path: Path, longest_line: int) -> str:
     """A UTF-8 file, which may be gzipped, with every line end as \\n."""
-    with decoding(path):
-        return _read(path, longest_line)
-
-
-def _read(path: Path, longest_line: int) -> str:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     chunks: list[str] = []
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+    with decoding(path), opener(path, "rt", encoding="utf-8-sig") as file:
+        try:
             while chunk := file.read(longest_line):
                 if len(chunk) == longest_line and "\n" not in chunk:
                     raise ConfoundryError(
@@ -31,8 +26,8 @@ def _read(path: Path, longest_line: int) -> str:
                         "Save it as Parquet."
                     )
                 chunks.append(chunk)
-    except UnicodeDecodeError as error:
-        raise ConfoundryError(
-            f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8')."
-        ) from error
+        except UnicodeDecodeError as error:
+            raise ConfoundryError(
+                f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8')."
+            ) from error
     return "".join(chunks)

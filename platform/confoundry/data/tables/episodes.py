@@ -8,7 +8,7 @@ from confoundry.data.boundaries import are_codes, ends_from
 from confoundry.data.columns import LIKE_EPISODES, START_NAMES, Columns, name_key
 from confoundry.data.tables.nested import plain
 from confoundry.data.tables.numbers import NumberReader
-from confoundry.data.tables.ordering import Order, keeps_file_order, order_rows, rank_episodes
+from confoundry.data.tables.ordering import Order, order_rows, rank_episodes
 from confoundry.data.tables.roles import Roles
 from confoundry.data.tables.table import Table, shown
 from confoundry.errors import ConfoundryError
@@ -81,7 +81,7 @@ def _repeated_pairs(order: Order) -> tuple[np.ndarray, np.ndarray]:
 def _split_at_restarts(table: Table, roles: Roles, order: Order, ids: np.ndarray) -> Order:
     """Two sessions may use the same ids and clock. Sorting would shuffle their rows together."""
     episodes = order.episodes
-    if order.clock is not None and keeps_file_order(order):
+    if order.clock is not None and order.as_in_file:
         return order
     rows = np.argsort(episodes, kind="stable")
     inside = np.diff(episodes[rows]) == 0
@@ -101,7 +101,7 @@ def _split_at_restarts(table: Table, roles: Roles, order: Order, ids: np.ndarray
     starts = np.append(True, restarts | ~inside)
     sessions = np.empty_like(episodes)
     sessions[rows] = np.argsort(np.argsort(rows[starts]))[np.cumsum(starts) - 1]
-    split = order.regrouped(sessions)
+    split = Order(sessions, order.clock, order.is_time)
     if order.clock is not None and not order.repeats.any() and _is_better(order, split):
         return order
     row, count = int(rows[1:][restarts].min()), int(restarts.sum())
@@ -149,7 +149,7 @@ def _check_ties(table: Table, roles: Roles, step: int, order: Order, copies: boo
     steps, count = table.cells(step), len(first)
     separating = None if copies else _separating_column(table, roles, first, second)
     many = count >= _LEAST_TIES
-    if many and order.is_time and keeps_file_order(order) and not copies and not separating:
+    if many and order.is_time and order.as_in_file and not copies and not separating:
         table.notices.append(
             f"{count:,} rows have the same '{table.names[step]}' as the row before. They keep the "
             "file's order, and each counts as one step."
@@ -192,7 +192,7 @@ def _separating_column(
 def _check_guessed_step(table: Table, step: int, order: Order) -> None:
     """A column called `t` or `time` may be a measurement, and sorting by it would ruin the log."""
     vague = name_key(table.names[step]) in ("t", "time")
-    if vague and order.uneven and not keeps_file_order(order):
+    if vague and order.uneven and not order.as_in_file:
         raise ConfoundryError(
             f"{table.source}: column '{table.names[step]}' is neither in order nor evenly spaced, "
             f"so it may not be the step. Pass --step {table.names[step]} if it is, or --step '' "

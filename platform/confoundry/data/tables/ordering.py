@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,6 @@ YEAR_FIRST = "year first"
 _NUMBERED = r"^(?P<word>\pL+[ _#-]?)(?P<number>\d{1,18})$"
 
 
-@dataclass(frozen=True)
 class Order:
     """A table's rows in order.
 
@@ -33,19 +31,24 @@ class Order:
         gaps: (N - 1,) which neighbours in `rows` have steps missing between them.
         repeats: (N - 1,) which have the same step.
         uneven: whether the clock has no regular period.
+        as_in_file: whether each episode's rows were in order already.
     """
 
-    episodes: np.ndarray
-    clock: np.ndarray | None
-    is_time: bool
-    rows: np.ndarray
-    gaps: np.ndarray
-    repeats: np.ndarray
-    uneven: bool = False
-
-    def regrouped(self, episodes: np.ndarray) -> Order:
-        """The order under the same clock, with other episodes."""
-        return _order_by(self.clock, episodes, self.is_time)
+    def __init__(self, episodes: np.ndarray, clock: np.ndarray | None, is_time: bool) -> None:
+        self.episodes, self.clock, self.is_time = episodes, clock, is_time
+        self.rows = np.argsort(episodes, kind="stable")
+        self.gaps, self.repeats = np.zeros((2, len(episodes) - 1), bool)
+        self.uneven, self.as_in_file = False, True
+        if clock is None:
+            return
+        owners = episodes[self.rows]
+        inside = np.diff(owners) == 0
+        if ((intervals := np.diff(clock[self.rows]))[inside] < 0).any():
+            self.rows, self.as_in_file = np.lexsort((clock, episodes)), False
+            intervals = np.diff(clock[self.rows])
+        self.repeats = inside & (intervals == 0)
+        within = intervals[inside].astype(float)
+        self.gaps[inside], self.uneven = find_gaps(within, owners[1:][inside], is_time)
 
 
 def own_values(column: Any) -> np.ndarray:
@@ -83,20 +86,20 @@ def order_rows(
 ) -> Order:
     """Order each episode by the step column at `position`, or else as the file has it."""
     if position is None:
-        return _order_by(None, episodes, False)
+        return Order(episodes, None, False)
     is_time = not _COUNTER.search(table.names[position])
     clocks = _clocks(table, position, numbers)
-    orders = {name: _order_by(clock, episodes, is_time) for name, clock in clocks.items()}
+    orders = {name: Order(episodes, clock, is_time) for name, clock in clocks.items()}
     roughness = {name: (order.gaps.sum(), order.uneven) for name, order in orders.items()}
     # The rarest spelling counts only where it fits the rows' order, or their spacing, best.
-    if min(orders, key=lambda n: (not keeps_file_order(orders[n]), roughness[n])) != YEAR_FIRST:
+    if min(orders, key=lambda n: (not orders[n].as_in_file, roughness[n])) != YEAR_FIRST:
         orders.pop(YEAR_FIRST, None)
     name = min(orders, key=roughness.__getitem__)
     best = orders.pop(name)
     for other in orders.values():
         differs = best.rows != other.rows
         # Rows that already run in even steps under one reading settle it.
-        settled = keeps_file_order(best) and not best.gaps.any() and not best.uneven
+        settled = best.as_in_file and not best.gaps.any() and not best.uneven
         if differs.any() and not settled:
             row = int(best.rows[np.argmax(differs)])
             raise table.fault(
@@ -112,25 +115,6 @@ def order_rows(
                 "evenly. Write them as 2024-01-31 if that is wrong."
             )
     return best
-
-
-def keeps_file_order(order: Order) -> bool:
-    """Whether each episode's rows were in order already."""
-    return bool(((np.diff(order.rows) > 0) | (np.diff(order.episodes[order.rows]) != 0)).all())
-
-
-def _order_by(clock: np.ndarray | None, episodes: np.ndarray, is_time: bool) -> Order:
-    rows = np.argsort(episodes, kind="stable")
-    gaps = np.zeros(len(rows) - 1, bool)
-    if clock is None:
-        return Order(episodes, None, is_time, rows, gaps, gaps)
-    owners = episodes[rows]
-    inside = np.diff(owners) == 0
-    if ((intervals := np.diff(clock[rows]))[inside] < 0).any():
-        rows = np.lexsort((clock, episodes))
-        intervals = np.diff(clock[rows])
-    gaps[inside], uneven = find_gaps(intervals[inside].astype(float), owners[1:][inside], is_time)
-    return Order(episodes, clock, is_time, rows, gaps, inside & (intervals == 0), uneven)
 
 
 def _clocks(table: Table, position: int, numbers: NumberReader) -> dict[str, np.ndarray]:

@@ -32,7 +32,7 @@ def readings(table: Table, position: int, text: Any) -> dict[str, np.ndarray]:
         if pc.all(pc.match_substring_regex(cleaned, _SHORT_DATE)).as_py():
             spellings["year first"] = _year_first(cleaned, r"\1-\2-\3\4")
     parsed = {name: _parse(spelling) for name, spelling in spellings.items()}
-    valid = {name: times.view(np.int64) for name, times in parsed.items() if _complete(times)}
+    valid = {name: own.view(np.int64) for name, own in parsed.items() if not np.isnat(own).any()}
     if not valid:
         row = int(np.argmax(min(map(np.isnat, parsed.values()), key=np.sum)))
         raise table.fault(
@@ -42,10 +42,6 @@ def readings(table: Table, position: int, text: Any) -> dict[str, np.ndarray]:
             "Write a number, or a time such as 2024-01-31 13:00:00.",
         )
     return valid
-
-
-def _complete(times: np.ndarray) -> bool:
-    return not np.isnat(times).any()
 
 
 def _year_first(text: Any, order: str) -> Any:
