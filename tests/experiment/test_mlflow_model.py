@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from confoundry import ConfoundryError, load_policy
+from confoundry import ConfoundryError, Policy, PolicySpec, load_policy
 from confoundry.experiment.tracking.mlflow_export import LIBRARIES, export_mlflow
 
 POLICY = Path(__file__).parents[1] / "policy" / "fixtures" / "version-1"
@@ -76,6 +76,18 @@ def test_the_signature_names_the_actions(model):
     assert model.metadata.get_output_schema().to_dict() == [
         {"name": "throttle", "type": "double", "required": True}
     ]
+
+
+def test_the_signature_gives_each_discrete_column_its_own_type(tmp_path):
+    labels = [[1, "up"], [2, "down"]]
+    spec = PolicySpec(observation_names=["x"], action_names=["gear", "way"], action_labels=labels)
+    export_mlflow(Policy.from_layers(spec, [([[1], [-1]], [0, 0])]), tmp_path)
+    model = mlflow.pyfunc.load_model(str(tmp_path))
+    assert [one["type"] for one in model.metadata.get_output_schema().to_dict()] == [
+        "long",
+        "string",
+    ]
+    assert model.predict({"x": [1.0, -1.0]}).to_numpy().tolist() == labels
 
 
 def test_forcing_replaces_the_model_and_nothing_else(tmp_path):

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from confoundry.data.windows import window_rows
+from confoundry.errors import ConfoundryError
 from confoundry.policy.policy import Policy, load_policy
-from confoundry.policy.prediction import predict_array, predict_frame
+from confoundry.policy.prediction import read_log
 
 
 class PolicyModel:
@@ -25,11 +27,30 @@ class PolicyModel:
         A DataFrame is a log, and gives a DataFrame. An (N, D) array is one episode, and a
         (B, history, D) array is a batch of windows; both give an array.
         """
-        if isinstance(model_input, dict):
-            model_input = pd.DataFrame(model_input)
-        if isinstance(model_input, pd.DataFrame):
-            return predict_frame(self.policy, model_input)
-        return predict_array(self.policy, np.asarray(model_input, np.float64))
+        if isinstance(model_input, dict | pd.DataFrame):
+            return self._for_frame(pd.DataFrame(model_input))
+        return self._for_array(np.asarray(model_input, np.float64))
+
+    def _for_frame(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With the frame's own index. A row with a blank observation gets a blank action."""
+        log = read_log(self.policy, frame)
+        actions = self.policy.predict(log).reshape(len(log), -1)
+        found = pd.DataFrame(actions, index=log.table_rows, columns=self.policy.spec.action_names)
+        return found.reindex(range(len(frame))).set_axis(frame.index).infer_objects()
+
+    def _for_array(self, observations: np.ndarray) -> np.ndarray:
+        history, width = self.policy.spec.history, len(self.policy.spec.observation_names)
+        if observations.shape[1:] not in ((width,), (history, width)) or not len(observations):
+            raise ConfoundryError(
+                f"The observations have the shape {observations.shape}. Pass (steps, {width}) for "
+                f"one episode, or (batch, {history}, {width}) for windows."
+            )
+        if not np.isfinite(observations).all():
+            row = np.argwhere(~np.isfinite(observations))[0, 0]
+            raise ConfoundryError(f"Row {row} holds a missing or infinite value. Fill it in.")
+        if observations.ndim == 2:
+            observations = observations[window_rows(np.arange(len(observations)), history)]
+        return self.policy.act_on_windows(observations)
 
 
 def _load_pyfunc(path: str) -> PolicyModel:

@@ -43,26 +43,20 @@ def export_onnx(policy: Policy, path: str | Path, overwrite: bool = False) -> No
     spec = policy.spec
     # The exporter would take a batch of one for a constant.
     example = torch.zeros(2, spec.history, len(spec.observation_names), dtype=torch.float64)
-    log = logging.getLogger("torch.onnx")
-    level = log.level
-    with writing(Path(path), overwrite) as draft, warnings.catch_warnings():
-        # Its warnings are about torch's internals, such as torchvision being absent.
-        warnings.simplefilter("ignore")
-        log.setLevel(logging.ERROR)
-        try:
-            program = torch.onnx.export(
-                _Exported(policy).eval(),
-                (example,),
-                input_names=["observations"],
-                output_names=["actions"] if spec.action_labels is None else ["actions", "logits"],
-                dynamic_shapes=({0: torch.export.Dim("batch")},),
-                opset_version=OPSET,
-                # The optimiser drops a scale that is merely close to 1, or a mean close to 0.
-                optimize=False,
-                verbose=False,
-            )
-        finally:
-            log.setLevel(level)
+    # The exporter's warnings are about torch's internals, such as torchvision being absent.
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with writing(Path(path), overwrite) as draft, warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _Exported(policy).eval(),
+            (example,),
+            input_names=["observations"],
+            output_names=["actions"] if spec.action_labels is None else ["actions", "logits"],
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            opset_version=OPSET,
+            # The optimiser drops a scale that is merely close to 1, or a mean close to 0.
+            optimize=False,
+            verbose=False,
+        )
         assert program is not None
         for node in program.model.graph:
             node.metadata_props.clear()  # Stack traces, with paths of the exporting machine.

@@ -12,7 +12,6 @@ from confoundry.data.load import read
 from confoundry.data.shift import shift_actions
 from confoundry.data.sources import files_under
 from confoundry.data.table_writer import SUFFIXES, write_steps
-from confoundry.data.windows import window_rows
 from confoundry.errors import ConfoundryError
 from confoundry.files import check_not_input, writing
 from confoundry.policy.inputs import from_names
@@ -126,32 +125,3 @@ def _describe_outside(policy: Policy, log: Demonstrations, outside: np.ndarray) 
         f"{outside.sum():,} of {len(log):,} steps lie outside what the policy's log covered, so "
         f"their actions are guesses; '{OUTSIDE_COLUMN}' marks them. {cause}"
     ]
-
-
-def predict_frame(policy: Policy, frame: pd.DataFrame) -> pd.DataFrame:
-    """The action for each row of a log, in the frame's own order and with its index.
-
-    A row with a blank observation gets a blank action.
-    """
-    import pandas as pd
-
-    log = read_log(policy, frame)
-    actions = policy.predict(log).reshape(len(log), -1)
-    found = pd.DataFrame(actions, index=log.table_rows, columns=policy.spec.action_names)
-    return found.reindex(range(len(frame))).set_axis(frame.index).infer_objects()
-
-
-def predict_array(policy: Policy, observations: np.ndarray) -> np.ndarray:
-    """Actions for one episode's (N, D) observations, or for (B, history, D) windows."""
-    history, width = policy.spec.history, len(policy.spec.observation_names)
-    if observations.shape[1:] not in ((width,), (history, width)) or not len(observations):
-        raise ConfoundryError(
-            f"The observations have the shape {observations.shape}. Pass (steps, {width}) for one "
-            f"episode, or (batch, {history}, {width}) for windows."
-        )
-    if not np.isfinite(observations).all():
-        row = np.argwhere(~np.isfinite(observations))[0, 0]
-        raise ConfoundryError(f"Row {row} holds a missing or infinite value. Fill it in.")
-    if observations.ndim == 2:
-        observations = observations[window_rows(np.arange(len(observations)), history)]
-    return policy.act_on_windows(observations)

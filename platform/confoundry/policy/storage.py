@@ -123,11 +123,8 @@ def decode(folder: Path) -> tuple[PolicySpec, PolicyGraph, Support | None]:
     try:
         description = json.loads((folder / DESCRIPTION_FILE).read_bytes())
         arrays = safetensors.numpy.load((folder / WEIGHTS_FILE).read_bytes())
-    except (OSError, ValueError, KeyError, RecursionError, safetensors.SafetensorError) as error:
-        raise ConfoundryError(f"Cannot read the policy in {folder}: {error}") from error
-    try:
         return _parts(description, arrays)
-    except ConfoundryError as error:
+    except (OSError, ValueError, KeyError, RecursionError, safetensors.SafetensorError) as error:
         raise ConfoundryError(f"Cannot read the policy in {folder}: {error}") from error
 
 

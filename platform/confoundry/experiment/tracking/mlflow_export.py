@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from confoundry.data.demonstrations import label_array
 from confoundry.experiment.tracking.mlflow_store import configure_mlflow
 from confoundry.files import FolderKind, writing_folder
 
@@ -67,11 +68,11 @@ def _signature(description: dict[str, Any]) -> Any:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
 
-    labels = description["action_labels"]
-    whole = labels is not None and all(isinstance(label, int) for label in labels)
-    kind = "double" if labels is None else "long" if whole else "string"
-    actions = Schema([ColSpec(kind, name) for name in description["action_names"]])
-    return ModelSignature(outputs=actions)
+    names, labels = description["action_names"], description["action_labels"]
+    example = label_array(labels)[:1].ravel().tolist() if labels else [0.0] * len(names)
+    kinds = {float: "double", int: "long", str: "string"}
+    pairs = zip(example, names, strict=True)
+    return ModelSignature(outputs=Schema([ColSpec(kinds[type(one)], name) for one, name in pairs]))
 
 
 @cache
