@@ -77,3 +77,16 @@ def test_run_joins_the_ray_at_ray_address_and_device_auto_gets_its_gpu(head):
     assert rows(head.root / "gpu")[0]["sees"] == "0"
     head.write(methods=[head.counting | {"cpus": 2.0}])
     assert "can give at most 1 CPU on 1 machine" in head.run("--out", "large", status=2, **address)
+
+
+@pytest.mark.slow
+def test_a_stopped_job_ends_in_a_sentence(head):
+    head.write()
+    head.plant("hang-0-2")
+    head.call("submit", head.file, *head.cluster, "--out", "halted", "--detach")
+    head.wait_for("hang-0-2")
+    assert head.call("jobs", "stop", "halted", *head.cluster).strip().endswith(": stopped")
+    output = head.call("jobs", "follow", "halted", *head.cluster, status=1)
+    assert "Finished trials are kept" in output
+    assert "confoundry fetch halted" in output
+    assert "SIGTERM" not in output

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.table import Table
 
 from confoundry.cli.experiments import (
     ClusterOption,
@@ -19,11 +20,12 @@ from confoundry.cli.experiments import (
     StorageOption,
     conclude,
 )
+from confoundry.cli.progress import print_summary
 from confoundry.cli.terminal import console, errors
 
 if TYPE_CHECKING:
     from confoundry.experiment.cluster.connection import Connection
-    from confoundry.experiment.cluster.jobs import Job
+    from confoundry.experiment.cluster.jobs import JobDetails
 
 AddressOption = Annotated[
     str | None, typer.Option(metavar="URL", description="A Ray dashboard, in place of --cluster.")
@@ -89,7 +91,7 @@ def submit(
 
         with copy_on_head(connection, name) as copy:
             conclude(bring_home(copy, folder))
-    raise typer.Exit(0 if ended.status == "succeeded" else 1)
+    raise typer.Exit(0 if ended.status == "SUCCEEDED" else 1)
 
 
 def fetch(
@@ -101,7 +103,6 @@ def fetch(
     out: OutOption = None,
 ) -> None:
     """Bring results home from a cluster or from S3, also while they are being made."""
-    from confoundry.cli.progress import print_summary
     from confoundry.experiment.cluster.connection import connect
     from confoundry.experiment.cluster.fetch import bring_home, copy_on_head
     from confoundry.experiment.store.folder import ResultsFolder
@@ -145,8 +146,6 @@ def doctor(
 @jobs_app.command("list")
 def list_jobs(cluster: ClusterOption = None, address: AddressOption = None) -> None:
     """List the experiments submitted since the cluster started."""
-    from rich.table import Table
-
     from confoundry.experiment.cluster import jobs
     from confoundry.experiment.cluster.connection import connect
 
@@ -154,9 +153,10 @@ def list_jobs(cluster: ClusterOption = None, address: AddressOption = None) -> N
     table.columns[0].overflow = "fold"
     with connect(cluster, address) as connection:
         for job in jobs.list_jobs(connection):
-            started = time.strftime("%Y-%m-%d %H:%M", time.localtime(job.started))
-            took = timedelta(seconds=round((job.ended or time.time()) - job.started))
-            table.add_row(job.id, job.folder, job.status, started, str(took))
+            start, end = job.start_time / 1000, (job.end_time or 0) / 1000 or time.time()
+            started = time.strftime("%Y-%m-%d %H:%M", time.localtime(start))
+            folder, took = job.metadata[jobs.FOLDER_KEY], timedelta(seconds=round(end - start))
+            table.add_row(job.submission_id, folder, job.status.lower(), started, str(took))
     console.print(table if table.rows else "The cluster has no jobs.")
 
 
@@ -170,9 +170,10 @@ def follow(
 
     where = _flags(cluster, address)
     with connect(cluster, address) as connection:
-        ended = _follow(connection, jobs.find_job(connection, job).id, where)
-    console.print(f"Results: confoundry fetch {shlex.quote(ended.folder)} {where}")
-    raise typer.Exit(0 if ended.status == "succeeded" else 1)
+        ended = _follow(connection, jobs.find_job(connection, job).submission_id, where)
+    name = shlex.quote(ended.metadata[jobs.FOLDER_KEY])
+    console.print(f"Results: confoundry fetch {name} {where}")
+    raise typer.Exit(0 if ended.status == "SUCCEEDED" else 1)
 
 
 @jobs_app.command()
@@ -186,11 +187,11 @@ def stop(
     from confoundry.experiment.cluster.connection import connect
 
     with connect(cluster, address) as connection:
-        ended = jobs.stop(connection, jobs.find_job(connection, job).id)
-    console.print(f"{ended.id}: {ended.status}")
+        connection.client.stop_job(found := jobs.find_job(connection, job).submission_id)
+        console.print(f"{found}: {jobs.wait_for_end(connection, found).status.lower()}")
 
 
-def _follow(connection: Connection, job: str, where: str) -> Job:
+def _follow(connection: Connection, job: str, where: str) -> JobDetails:
     from confoundry.experiment.cluster import jobs
 
     try:
@@ -198,12 +199,12 @@ def _follow(connection: Connection, job: str, where: str) -> Job:
     except KeyboardInterrupt:
         errors.print(f"The job goes on. To end it: confoundry jobs stop {job} {where}")
         raise typer.Exit(130) from None
-    if ended.exit_code == 2:
+    if ended.driver_exit_code == 2:
         raise typer.Exit(2)  # Its output has named the mistake.
-    if ended.exit_code not in (0, 1):
-        reason = ended.message.partition(", last available logs")[0]
-        detail = f" ({reason})" if ended.status == "failed" else ""
-        errors.print(f"{job} {ended.status}{detail}. The same `submit` resumes it.", style="red")
+    if ended.driver_exit_code not in (0, 1):
+        status, reason = ended.status.lower(), str(ended.message).partition(", last available")[0]
+        detail = f" ({reason})" if status == "failed" else ""
+        errors.print(f"{job} {status}{detail}. The same `submit` resumes it.", style="red")
     return ended
 
 

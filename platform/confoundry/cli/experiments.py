@@ -1,11 +1,15 @@
 """Commands for experiments. Each imports what it needs, so that `--help` stays quick."""
 
 import json
+import signal
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich.table import Table
 
+from confoundry.cli.progress import ProgressDisplay, print_summary, print_warnings
 from confoundry.cli.terminal import console, errors
 
 if TYPE_CHECKING:
@@ -66,9 +70,9 @@ def run_with_display(
     dashboard: bool = False,
 ) -> Outcome:
     """`run_experiment` with a progress display, and a summary at the end."""
-    from confoundry.cli.progress import ProgressDisplay, print_summary
     from confoundry.experiment.run.runner import run_experiment
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # It stops us as Ctrl-C does.
     display = ProgressDisplay(console)
     try:
         with display.bar:
@@ -77,15 +81,13 @@ def run_with_display(
             )
     except KeyboardInterrupt:
         errors.print("Stopped. Finished trials are kept; the same command resumes.")
-        raise typer.Exit(130) from None
+        sys.exit(130)
     print_summary(console, outcome.results)
     return outcome
 
 
 def conclude(outcome: Outcome) -> None:
     """Say where the results are, and exit with status 1 if a trial failed."""
-    from confoundry.cli.progress import print_warnings
-
     print_warnings(errors, outcome)
     console.print(f"Results: {outcome.folder.resolve() / 'results.csv'}")
     console.print(f"Report:  {outcome.report.resolve()}")
@@ -100,8 +102,6 @@ def conclude(outcome: Outcome) -> None:
 
 def list_names() -> None:
     """List the environments, the methods and the shipped experiments."""
-    from rich.table import Table
-
     from confoundry.envs.catalog import ENVIRONMENTS
     from confoundry.experiment.spec.catalog import METHODS
     from confoundry.experiment.spec.plan import shipped_experiments

@@ -6,7 +6,6 @@ import secrets
 import shlex
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,36 +13,13 @@ from confoundry.errors import ConfoundryError, suggest
 from confoundry.experiment.cluster.connection import Connection
 from confoundry.experiment.run.provenance import COMMIT_VARIABLE
 
+type JobDetails = Any
+"""Ray's class of that name. Importing it here would hold up the answer to a mistake."""
+
 FOLDER_KEY = "confoundry.folder"
 RAYS_OWN_LINE = re.compile(r".*(Runtime env is setting up|Running entrypoint for job)")
 # Long enough for the driver to close its MLflow runs and bring its copy on S3 up to date.
 SECONDS_TO_STOP = 60
-
-
-@dataclass(frozen=True)
-class Job:
-    """`folder` names its results on the head. `status` is Ray's, in lower case."""
-
-    id: str
-    folder: str
-    status: str
-    started: float
-    ended: float | None
-    exit_code: int | None
-    message: str
-
-    @classmethod
-    def from_details(cls, details: Any) -> Job:
-        """From Ray's `JobDetails`."""
-        return cls(
-            details.submission_id,
-            (details.metadata or {}).get(FOLDER_KEY, ""),
-            details.status.value.lower(),
-            details.start_time / 1000,
-            details.end_time and details.end_time / 1000,
-            details.driver_exit_code,
-            details.message or "",
-        )
 
 
 def submit(cluster: Connection, bundle: Path, folder: str, commit: str, storage: str | None) -> str:
@@ -51,10 +27,9 @@ def submit(cluster: Connection, bundle: Path, folder: str, commit: str, storage:
 
     Its results go to the head's `folder`, and to `storage` if given, with `commit` recorded.
     """
-    options = [f"--folder={folder}", *([f"--storage={storage}"] if storage else [])]
     variables = {COMMIT_VARIABLE: commit, "RAY_JOB_STOP_WAIT_TIME_S": str(SECONDS_TO_STOP)}
     return cluster.client.submit_job(
-        entrypoint=python_command("confoundry.cli.job", *options),
+        entrypoint=python_command("confoundry.cli.job", folder, *filter(None, [storage])),
         submission_id=job_id(folder),
         runtime_env={"working_dir": str(bundle), "env_vars": variables},
         metadata={FOLDER_KEY: folder},
@@ -71,24 +46,25 @@ def job_id(name: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9]+', '-', name).strip('-') or 'job'}-{secrets.token_hex(3)}"
 
 
-def list_jobs(cluster: Connection) -> list[Job]:
+def list_jobs(cluster: Connection) -> list[JobDetails]:
     """Our experiments, the latest last."""
     ours = [job for job in cluster.client.list_jobs() if FOLDER_KEY in (job.metadata or {})]
-    return sorted(map(Job.from_details, ours), key=lambda job: job.started)
+    return sorted(ours, key=lambda job: job.start_time)
 
 
-def find_job(cluster: Connection, name: str | None) -> Job:
+def find_job(cluster: Connection, name: str | None) -> JobDetails:
     """By its id; or the latest with that folder; or the latest of all."""
     jobs = list_jobs(cluster)
     if not jobs:
         raise ConfoundryError("The cluster has no jobs. Start one with `confoundry submit`.")
     for job in reversed(jobs):
-        if name in (None, job.id, job.folder):
+        if name in (None, job.submission_id, job.metadata[FOLDER_KEY]):
             return job
-    raise ConfoundryError(f"There is no job '{name}'. {suggest(str(name), [j.id for j in jobs])}")
+    hint = suggest(str(name), [job.submission_id for job in jobs])
+    raise ConfoundryError(f"There is no job '{name}'. {hint}")
 
 
-def follow(cluster: Connection, job: str, show: Callable[[str], None]) -> Job:
+def follow(cluster: Connection, job: str, show: Callable[[str], None]) -> JobDetails:
     """Show the job's output from its start, a line at a time, until it ends."""
 
     async def stream() -> None:
@@ -103,14 +79,8 @@ def follow(cluster: Connection, job: str, show: Callable[[str], None]) -> Job:
     return wait_for_end(cluster, job)
 
 
-def stop(cluster: Connection, job: str) -> Job:
-    """Ask the job to stop, and wait until it has."""
-    cluster.client.stop_job(job)
-    return wait_for_end(cluster, job)
-
-
-def wait_for_end(cluster: Connection, job: str) -> Job:
+def wait_for_end(cluster: Connection, job: str) -> JobDetails:
     """The job, once it has succeeded, failed or been stopped."""
     while not (details := cluster.client.get_job_info(job)).status.is_terminal():
         time.sleep(0.5)
-    return Job.from_details(details)
+    return details

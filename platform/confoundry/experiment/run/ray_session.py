@@ -4,18 +4,21 @@ import json
 import logging
 import os
 import secrets
+import signal
 import site
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.run.ray_internals import start_ray, start_ray_with_dashboard
+from confoundry.experiment.run.ray_internals import start_ray
 from confoundry.experiment.tracking.ports import DASHBOARD_PORT, HOST, METRICS_PORT, free_port
 
 # One thread a trial: the networks are small, and results must not depend on the core count.
@@ -30,7 +33,7 @@ LOCAL_VARIABLES = {
 UNWATCHED_VARIABLES = {"RAY_enable_metrics_collection": "0"}
 LAUNCHER_FILE = "ray_bootstrap_config.yaml"
 """What `ray up` leaves in the home folder of a head."""
-QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
 @contextmanager
@@ -72,11 +75,14 @@ def ray_session(
         return
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     variables = _worker_variables(module_folders)
+    on_termination = signal.getsignal(signal.SIGTERM)
     with ExitStack() as cleanup:
         if address := cluster_address():
             _connect(address, variables, cleanup)
         else:
             _start(cpus, variables, show_dashboard, cleanup)
+        if callable(on_termination) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_termination)  # Ray's own prints a crash dump.
         yield
 
 
@@ -149,9 +155,7 @@ def _start_with_dashboard(cpus: int | None, scratch: Path) -> str:
     home = {"HOME": str(scratch), "PYTHONUSERBASE": site.getuserbase()}
     surroundings = environment_variables(home | {"RAY_AUTH_TOKEN_PATH": token_file})
     with environment_variables({"RAY_enable_metrics_collection": "1"}):
-        start_ray_with_dashboard(
-            surroundings, metrics_port, num_cpus=cpus, dashboard_port=port, **QUIET
-        )
+        start_ray((surroundings, metrics_port), num_cpus=cpus, dashboard_port=port, **QUIET)
     return (
         f"Ray dashboard:  http://{HOST}:{port}  (token: `ray get-auth-token`)\n"
         f"Metrics:        http://{HOST}:{metrics_port}/metrics"
