@@ -8,6 +8,7 @@ import typer
 
 from confoundry.cli.log_options import Reading, reads_log
 from confoundry.cli.policies import ForceOption, JsonOption
+from confoundry.files import check_not_input
 
 DataArgument = Annotated[
     Path,
@@ -74,7 +75,6 @@ def convert(
     from confoundry.data.load import load_demonstrations
     from confoundry.data.save import save_demonstrations
     from confoundry.data.sources import files_under
-    from confoundry.files import check_not_input
 
     check_not_input(out, data, *files_under(data))
     demos = load_demonstrations(data, **reading)
@@ -95,7 +95,6 @@ def export(
     if onnx is None and mlflow is None:
         raise typer.BadParameter("Pass --onnx FILE, --mlflow DIR or both.")
     from confoundry.experiment.tracking.mlflow_export import export_mlflow
-    from confoundry.files import check_not_input
     from confoundry.policy.onnx_export import export_onnx
     from confoundry.policy.policy import load_policy
 

@@ -132,14 +132,11 @@ def demos(
     from confoundry.envs.actors import as_actor
     from confoundry.envs.catalog import get_environment
     from confoundry.envs.rollout import record_demonstrations
+    from confoundry.policy.policy import load_policy
 
     environment = get_environment(env, **environment_options(settings))
     environment.check()
-    actor = None
-    if policy is not None:
-        from confoundry.policy.policy import load_policy
-
-        actor = as_actor(load_policy(policy), environment)
+    actor = None if policy is None else as_actor(load_policy(policy), environment)
     with _ending_a_hang(timeout):
         recorded = record_demonstrations(environment, episodes, seed, actor)
     save_demonstrations(recorded, out, overwrite=force)

@@ -10,13 +10,13 @@ from typing import Annotated
 import typer
 
 from confoundry.cli.experiments import ClusterOption
+from confoundry.cli.progress import print_summary
 from confoundry.cli.terminal import console
 from confoundry.errors import ConfoundryError
 
 
 def report(folder: Annotated[Path, typer.Argument(description="A results folder.")]) -> None:
     """Rebuild results.csv, table.tex and report.html, also while a sweep runs."""
-    from confoundry.cli.progress import print_summary
     from confoundry.experiment.run.runner import build_report
 
     results, page = build_report(folder)
@@ -35,7 +35,6 @@ def compare(
     ] = False,
 ) -> None:
     """Make one report of several results folders. It refuses to pool what is not comparable."""
-    from confoundry.cli.progress import print_summary
     from confoundry.experiment.store.comparison import write_comparison
 
     results, page = write_comparison(folders, out, apart)

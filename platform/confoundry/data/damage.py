@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 
 from confoundry.errors import ConfoundryError
 
+_DAMAGE = (OSError, EOFError, ValueError, BadZipFile, zlib.error)
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s.*\bsize (\d+)\s*", re.DOTALL)
 _LFS_POINTER_BYTES = 1024
 
@@ -20,13 +21,14 @@ def decoding(path: Path | str, *others: type[Exception]) -> Iterator[None]:
 
     Put only the library's call inside, so that a fault in our own code keeps its traceback.
     """
+    damage: tuple[type[Exception], ...] = (*_DAMAGE, *others)
     try:
         yield
     except ConfoundryError:
         raise
     except PermissionError as error:
         raise ConfoundryError(f"Cannot read {path}: permission denied. Allow reading.") from error
-    except (OSError, EOFError, ValueError, BadZipFile, zlib.error, *others) as error:
+    except damage as error:
         raise ConfoundryError(
             f"Cannot read {path}: it is cut short, damaged or in another format "
             f"({str(error)[:200] or type(error).__name__}). Copy or export it again."

@@ -8,6 +8,8 @@ import pkgutil
 import site
 import zipfile
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,9 +17,10 @@ from typing import Any
 import confoundry
 from confoundry.data.sources import files_under, is_pattern, pattern_root
 from confoundry.envs.assistive.locate_upstream import find_copy
+from confoundry.envs.assistive.specs import Assistive
 from confoundry.envs.environment import Environment
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.spec.experiment import Demos, ExperimentSpec
+from confoundry.experiment.spec.experiment import ExperimentSpec
 from confoundry.experiment.spec.plan import Experiment
 from confoundry.experiment.spec.trial import Trial
 from confoundry.options import Options
@@ -25,7 +28,7 @@ from confoundry.options import Options
 PLAN = "confoundry-plan.json"
 PACKAGE = Path(confoundry.__file__).parent
 MAX_BYTES = 100 * 2**20  # The most that Ray's dashboard accepts.
-OPTION_FIELDS = ("method", "environment", "demos", "evaluation", "tuning")
+PACKED = "confoundry-options"
 
 
 def write_bundle(
@@ -33,7 +36,7 @@ def write_bundle(
 ) -> None:
     """`include` names more files to ship. Whatever is under `shared` is on every node already."""
     inputs = _Inputs([path.expanduser().resolve() for path in shared])
-    trials = [inputs.relocated(trial) for trial in experiment.trials]
+    trials = [vars(inputs.relocated(trial)) for trial in experiment.trials]
     plan = {"spec": experiment.spec.model_dump(mode="json"), "trials": trials}
     sources = {**_user_modules(experiment), **inputs.shipped, PACKAGE: PACKAGE.name}
     for path in include:
@@ -44,7 +47,7 @@ def write_bundle(
     files = {name: file for path, top in sources.items() for name, file in _files(path, top)}
     settings: dict[str, Any] = {"compresslevel": 1, "strict_timestamps": False}
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, **settings) as bundle:
-        bundle.writestr(PLAN, json.dumps(plan))
+        bundle.writestr(PLAN, json.dumps(plan, default=_packed))
         for name, file in files.items():
             bundle.write(file, name)
             if archive.stat().st_size > MAX_BYTES:
@@ -60,26 +63,19 @@ def write_bundle(
 
 def read_bundle(folder: Path) -> Experiment:
     """The experiment, from an unpacked bundle that is the current folder and on `sys.path`."""
-    plan = json.loads((folder / PLAN).read_bytes())
-    built: dict[str, Options] = {}
-    trials = []
-    for fields in plan["trials"]:
-        for name in OPTION_FIELDS:
-            if (packed := fields[name]) is not None:
-                if (key := repr(packed)) not in built:
-                    built[key] = _unpacked(**packed)
-                fields[name] = built[key]
-        trials.append(Trial(**fields))
+    unpacked = cache(_unpacked)  # Trials share their options.
+    plan = json.loads(
+        (folder / PLAN).read_bytes(),
+        object_hook=lambda fields: unpacked(*fields[PACKED]) if PACKED in fields else fields,
+    )
+    trials = [Trial(**fields) for fields in plan["trials"]]
     return Experiment(folder / PLAN, ExperimentSpec.model_validate(plan["spec"]), trials)
 
 
-def _packed(options: Options | None) -> dict[str, str] | None:
-    if options is None:
-        return None
-    kind = type(options)
+def _packed(options: Options) -> dict[str, list[str]]:
+    kind = f"{type(options).__module__}:{type(options).__qualname__}"
     # An option that was not given must stay so: a preset may fill it in.
-    given = options.model_dump_json(exclude_unset=True)
-    return {"kind": f"{kind.__module__}:{kind.__qualname__}", "given": given}
+    return {PACKED: [kind, options.model_dump_json(exclude_unset=True)]}
 
 
 def _unpacked(kind: str, given: str) -> Options:
@@ -114,23 +110,19 @@ class _Inputs:
             self.shipped |= {f: f"{folder}/{f.relative_to(root)}" for f in files_under(path)}
         return self.shipped[path]
 
-    def relocated(self, trial: Trial) -> dict[str, Any]:
-        options: dict[str, Any] = {name: getattr(trial, name) for name in OPTION_FIELDS}
-        options["demos"] = self._demos(trial.demos)
-        named = {
-            key: path for key, path in trial.method.files().items() if key in vars(trial.method)
-        }
-        moved = {key: self.place(path.resolve()) for key, path in named.items()}
-        options["method"] = trial.method.model_copy(update=moved)
-        if getattr(environment := options["environment"], "backend", None) == "assistive-gym":
-            copy = self.place(find_copy(environment.path, environment.task))
-            options["environment"] = environment.model_copy(update={"path": copy})
-        plain = {name: getattr(trial, name) for name in ("label", "seed", "swept", "settings")}
-        return plain | {name: _packed(value) for name, value in options.items()}
+    def relocated(self, trial: Trial) -> Trial:
+        method, environment = trial.method, trial.environment
+        paths = trial.demos.model_dump(include={"path", "policy"}, exclude_none=True)
+        demos = self._moved(trial.demos, {key: Path(path) for key, path in paths.items()})
+        named = {key: path.resolve() for key, path in method.files().items() if key in vars(method)}
+        if isinstance(environment, Assistive) and environment.backend == "assistive-gym":
+            copy = find_copy(environment.path, environment.task)
+            environment = self._moved(environment, {"path": copy})
+        method = self._moved(method, named)
+        return replace(trial, method=method, environment=environment, demos=demos)
 
-    def _demos(self, demos: Demos) -> Demos:
-        paths = demos.model_dump(include={"path", "policy"}, exclude_none=True)
-        return demos.model_copy(update={key: self.place(Path(p)) for key, p in paths.items()})
+    def _moved[T: Options](self, options: T, paths: dict[str, Path]) -> T:
+        return options.model_copy(update={key: self.place(path) for key, path in paths.items()})
 
 
 def _user_modules(experiment: Experiment) -> dict[Path, str]:

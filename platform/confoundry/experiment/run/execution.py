@@ -22,6 +22,7 @@ from confoundry.experiment.spec.trial import Trial
 from confoundry.experiment.spec.tuning import CURVE, RUNGS
 from confoundry.experiment.store.folder import EPISODES, ERROR, FINAL
 from confoundry.method import Task
+from confoundry.policy.policy import Policy, load_policy
 
 SECONDS_BETWEEN_UPDATES = 2.0
 
@@ -92,7 +93,6 @@ def _run(
 
     from confoundry.imitation.analysis import estimate_k
     from confoundry.imitation.diagnostics.held_out import held_out_scores, split_log
-    from confoundry.policy.policy import Policy
 
     environment, held_out, demonstration_seed = trial.environment, None, None
     if environment is None:
@@ -159,8 +159,6 @@ def _finite(metrics: Mapping[str, float | str], name: str) -> float:
 def _recorded(
     kind: type[Environment], options: str, episodes: int, policy: str | None, seed: int
 ) -> Demonstrations:
-    from confoundry.policy.policy import load_policy
-
     environment = kind.model_validate_json(options)
     actor = as_actor(load_policy(policy), environment) if policy else None
     log = record_demonstrations(environment, episodes, seed, actor)

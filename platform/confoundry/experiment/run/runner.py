@@ -89,10 +89,10 @@ def run_experiment(
 
 def build_report(path: Path) -> tuple[Results, Path]:
     """Write results.csv, the figures and report.html from the trials that have ended."""
-    from confoundry.experiment.store.results import collect_results, write_table
+    from confoundry.experiment.store.results import load_results, write_table
     from confoundry.report.page import write_report
 
-    results = collect_results(ResultsFolder(path))
+    results = load_results(path)
     write_table(results, path)
     return results, write_report(results, path)
 

@@ -6,12 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, cast
 import gymnasium as gym
 
 from confoundry.envs.environment import Environment
-from confoundry.envs.rollout import (
-    expert_actor,
-    random_actor,
-    record_demonstrations,
-    zero_actor,
-)
+from confoundry.envs.rollout import expert_actor, random_actor, record_demonstrations, zero_actor
 from confoundry.errors import ConfoundryError
 from confoundry.imitation.estimators.bc import BcSeq
 from confoundry.method import Learned, Method, Task

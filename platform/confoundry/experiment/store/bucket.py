@@ -10,14 +10,15 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from confoundry.errors import ConfoundryError
-from confoundry.experiment.events import Listener
+from confoundry.experiment.events import Listener, Update
+from confoundry.experiment.spec.trial import Trial
 from confoundry.experiment.store.folder import (
     CHECKPOINT,
     ERROR,
@@ -27,10 +28,6 @@ from confoundry.experiment.store.folder import (
     ResultsFolder,
 )
 from confoundry.experiment.store.lease import Lease
-
-if TYPE_CHECKING:
-    from confoundry.experiment.events import Update
-    from confoundry.experiment.spec.trial import Trial
 
 LEASE = ".lease"
 SECONDS_BETWEEN_UPLOADS = 2.0

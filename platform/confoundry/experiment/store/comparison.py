@@ -17,7 +17,7 @@ import pandas as pd
 from confoundry.errors import ConfoundryError
 from confoundry.experiment.spec.code import mixed_code
 from confoundry.experiment.store.folder import ResultsFolder, flatten
-from confoundry.experiment.store.results import as_cell, collect_results, write_table
+from confoundry.experiment.store.results import as_cell, load_results, write_table
 from confoundry.files import FolderKind, check_not_input, writing_folder
 from confoundry.report.page import write_report
 from confoundry.report.results import Results
@@ -94,7 +94,7 @@ def combine_results(paths: Sequence[Path], apart: bool = False) -> Results:
     kept = {(e.cell, e.trial["seed"]): e for e in [*entries, *reversed(finished)]}
     if repeats := len(finished) - sum(entry.succeeded for entry in kept.values()):
         warnings.append(f"A trial in several folders counts once. Repeats left out: {repeats}.")
-    parts = {name: collect_results(folder) for name, folder in folders.items()}
+    parts = {name: load_results(folder.path) for name, folder in folders.items()}
     return _merged(parts, list(kept.values()), keys, warnings)
 
 

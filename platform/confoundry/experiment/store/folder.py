@@ -174,17 +174,14 @@ class ResultsFolder:
         """Hold the folder against other runs. The lock ends with its process, however that ends."""
         self.check_not_foreign()
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
         try:
-            lock.acquire(blocking=False)
+            held = FileLock(self.path / ".lock").acquire(blocking=False)
         except Timeout:
             raise ConfoundryError(
                 f"Another run is writing to {self.path}. Wait for it, or choose another --out."
             ) from None
-        try:
+        with held:
             yield
-        finally:
-            lock.release()
 
     def check_not_foreign(self) -> None:
         """Refuse a folder that holds files, but no experiment."""

@@ -22,17 +22,13 @@ def load_results(folder: str | Path) -> Results:
 
     `table` (results.csv), `episodes` (episodes.csv), `curve_table` and `candidates` are DataFrames.
     """
-    return collect_results(ResultsFolder(Path(folder).expanduser()))
-
-
-def collect_results(folder: ResultsFolder) -> Results:
-    """The trials that have ended. Safe while a sweep is still writing."""
-    manifest = folder.manifest()
+    store = ResultsFolder(Path(folder).expanduser())
+    manifest = store.manifest()
     swept = list(manifest["experiment"]["sweep"])
     rows, curves, pictures, unfinished = [], {}, {}, []
     for trial in manifest["trials"]:
         point = {key: as_cell(value) for key, value in trial["swept"].items()}
-        if result := folder.result(trial["id"]):
+        if result := store.result(trial["id"]):
             rows.append(
                 {"method": trial["method"], "seed": trial["seed"], "status": result["status"]}
                 | point
@@ -41,13 +37,13 @@ def collect_results(folder: ResultsFolder) -> Results:
                 | {"resumed": result.get("resumed"), "trial": trial["id"]}
                 | {"error": result.get("error")}
             )
-            if curve := folder.curve(trial["id"]):
+            if curve := store.curve(trial["id"]):
                 curves[trial["id"]] = curve
-            for path in sorted(folder.trial_path(trial["id"]).glob("*.png")):
+            for path in sorted(store.trial_path(trial["id"]).glob("*.png")):
                 pictures[f"{path.stem}: {trial['name']}"] = path
-        elif curve := folder.curve(trial["id"]):
+        elif curve := store.curve(trial["id"]):
             unfinished.append(Unfinished(trial["method"], point, curve))
-    warnings = _mark_mixed_code(folder, [row for row in rows if row["status"] == "ok"])
+    warnings = _mark_mixed_code(store, [row for row in rows if row["status"] == "ok"])
     if slow := sum(row.get("ppo_path") == "eager, no compiler" for row in rows):
         warnings.append(
             f"PPO found no C++ compiler in {slow} of the trials, and ran at about half its speed. "
@@ -75,9 +71,9 @@ def collect_results(folder: ResultsFolder) -> Results:
         names={label: one["method"]["name"] for label, one in settings.items()},
         unfinished=unfinished,
         episodes=_episodes(
-            folder, table[table["status"] == "ok"][["method", *swept, "seed", "trial"]]
+            store, table[table["status"] == "ok"][["method", *swept, "seed", "trial"]]
         ),
-        searches=describe_searches(folder),
+        searches=describe_searches(store),
         warnings=warnings,
     )
 

@@ -10,21 +10,18 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from confoundry.experiment.events import Listener
+from confoundry.experiment.events import Listener, Update
 from confoundry.experiment.store.folder import ResultsFolder
 from confoundry.experiment.tracking.mlflow_store import MLFLOW_VARIABLES
 
 if TYPE_CHECKING:
-    from confoundry.experiment.events import Update
     from confoundry.experiment.spec.trial import Trial
-    from confoundry.experiment.tracking.mlflow_runs import Tracker
 
 SECONDS_BEFORE_RETRY = 20
 CLIENT_VARIABLES = MLFLOW_VARIABLES | {
@@ -74,45 +71,31 @@ class Mirror(Listener):
         return reason or f"its process ended with status {self._process.returncode}."
 
 
-class _Follower:
+def _follow(folder: ResultsFolder) -> None:
     """The process's end. A trial that changes twice before its turn is synced once."""
+    running: dict[str, bool] = {}
 
-    def __init__(self, folder: ResultsFolder) -> None:
-        self.folder = folder
-        self.changed: dict[str, bool] = {}
-        self.finished = threading.Event()
-        self.tracker: Tracker | None = None
+    def listen() -> None:
+        for trial_id, state in map(str.split, sys.stdin):
+            running[trial_id] = state == "running"
 
-    def listen(self) -> None:
-        """Note each trial that the driver names, until the driver ends."""
-        for line in sys.stdin:
-            trial_id, state = line.split()
-            self.changed[trial_id] = state == "running"
-        self.finished.set()
+    (driver := threading.Thread(target=listen, daemon=True)).start()
+    from confoundry.experiment.tracking.mlflow_runs import Tracker
 
-    def connect(self) -> Tracker:
-        from confoundry.experiment.tracking.mlflow_runs import Tracker
-
-        if self.tracker is None:
-            self.tracker = Tracker(self.folder, os.environ.get("MLFLOW_TRACKING_URI"))
-        return self.tracker
-
-    def follow(self) -> None:
-        while not self.finished.is_set():
+    server = os.environ.get("MLFLOW_TRACKING_URI")
+    # The mirror of a killed run may still be closing its runs.
+    with FileLock(folder.path / ".mlflow.lock"):
+        while driver.is_alive():
             try:
-                tracker = self.connect()
-                for trial_id in list(self.changed):
-                    tracker.sync(trial_id, self.changed.pop(trial_id))
-                time.sleep(0.1)
+                # A failed call may still have reached the store, so the runs are looked up afresh.
+                tracker = Tracker(folder, server)
+                while driver.is_alive():
+                    for trial_id in list(running):
+                        tracker.sync(trial_id, running.pop(trial_id))
+                    driver.join(0.1)
             except Exception:
-                # The failed call may still have reached the store, so look the runs up afresh.
-                self.tracker = None
-                self.finished.wait(SECONDS_BEFORE_RETRY)
-
-    def sync_all(self) -> None:
-        self.tracker = None  # The experiment may have been deleted meanwhile.
-        tracker = self.connect()
-        tracker.find_candidates()
+                driver.join(SECONDS_BEFORE_RETRY)
+        tracker = Tracker(folder, server)  # The experiment may have been deleted meanwhile.
         for trial_id in {**tracker.trials, **tracker.runs}:
             tracker.sync(trial_id)
 
@@ -122,23 +105,12 @@ def without_password(text: str) -> str:
     return re.sub(r"//[^/\s@]+@", "//", text)
 
 
-def _main(path: str) -> int:
+if __name__ == "__main__":
     # Stopping a job signals all its processes. This one ends when the driver has.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    follower = _Follower(ResultsFolder(Path(path)))
-    threading.Thread(target=follower.listen, daemon=True).start()
     try:
-        # The mirror of a killed run may still be closing its runs.
-        with FileLock(Path(path, ".mlflow.lock")):
-            follower.follow()
-            follower.sync_all()
+        _follow(ResultsFolder(Path(sys.argv[1])))
     except Exception as error:
-        print(without_password(" ".join(str(error).split()))[:500])
-        return 1
-    return 0
-
-
-if __name__ == "__main__":
-    status = _main(sys.argv[1])
-    sys.stdout.flush()
-    os._exit(status)  # Unloading MLflow takes half a second, for which the user would wait.
+        print(without_password(" ".join(str(error).split()))[:500], flush=True)
+        os._exit(1)
+    os._exit(0)  # Unloading MLflow takes half a second, for which the user would wait.

@@ -1,7 +1,6 @@
 """Serving a folder's MLflow store on loopback."""
 
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -78,7 +77,7 @@ def serving(path: Path, port: int, log: IO[Any]) -> Iterator[subprocess.Popen]:
         try:
             yield server
         finally:
-            server.send_signal(signal.SIGTERM)
+            server.terminate()
 
 
 def wait_until_listening(server: subprocess.Popen, port: int) -> bool:
