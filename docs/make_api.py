@@ -9,6 +9,12 @@ from pathlib import Path
 import confoundry
 
 IN_FULL = ("Demonstrations", "Policy", "PolicySpec")
+# What only Confoundry's own code needs. `help()` still shows them.
+LEFT_OUT = {
+    "Demonstrations": "episode_column step_column table_rows source file_order layout place",
+    "Policy": "graph support files",
+    "PolicySpec": "file_order columns",
+}
 SECTION = re.compile(r"(?ms)^(Args|Attributes|Returns):\n(.*?)(?=^\S|\Z)")
 
 
@@ -73,7 +79,9 @@ def page():
     for name in IN_FULL:
         thing = getattr(confoundry, name)
         prose, entries = parts(thing)
-        lines += ["", f"## {name}", "", prose, "", *table([*entries, *members(thing)])]
+        rows = [*entries, *members(thing)]
+        shown = [row for row in rows if row[0].partition("(")[0] not in LEFT_OUT[name].split()]
+        lines += ["", f"## {name}", "", prose, "", *table(shown)]
     return "\n".join(lines) + "\n"
 
 
