@@ -1,7 +1,8 @@
-"""The logs on which the default fit is judged. They were fixed before it was written.
+"""The logs on which the default fit is judged.
 
 Parameters are drawn from the part's own stream. `development` is for working on estimators;
-`final` has other draws and three more kinds of noise, and is for reporting only.
+`final` has other draws and three more kinds of noise, and is for reporting only. If it ever leads to
+a change of an estimator, its noises join `development`, and a new one is drawn.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 
 ROBOTS = ("half-cheetah", "hopper", "ant")
 STEPS = 20_000
-PARTS = ("development", "final")
+PARTS = {"development": 0, "final": 2}
 
 # Each is (kind, sources, where, heavy tails).
 ROBOT_NOISES = {
@@ -23,8 +24,6 @@ ROBOT_NOISES = {
         ("held", "separate", "actions", True),
         ("white", "separate", "actions", False),
         ("none", "shared", "both", False),
-    ],
-    "final": [
         ("moving-average", 2, "both", True),
         ("autoregressive", "separate", "both", False),
         ("held", "shared", "both", False),
@@ -32,9 +31,17 @@ ROBOT_NOISES = {
         ("sluggish", "shared", "actions", False),
         ("drift", 3, "both", False),
     ],
+    "final": [
+        ("knocks", "shared", "both", False),
+        ("creep", "separate", "actions", False),
+        ("echo", 2, "both", False),
+        ("held", 3, "both", True),
+        ("sluggish", "separate", "both", False),
+        ("tremor", "shared", "actions", False),
+    ],
 }
-PLANT_NOISES = {"development": ["moving-average", "autoregressive", "tremor", "held"]}
-PLANT_NOISES["final"] = [*PLANT_NOISES["development"], "bursts", "sluggish", "drift"]
+SEEN_NOISES = ["moving-average", "autoregressive", "tremor", "held", "bursts", "sluggish", "drift"]
+PLANT_NOISES = {"development": SEEN_NOISES, "final": [*SEEN_NOISES, "knocks", "creep", "echo"]}
 PLANTS = {
     "noise into the state": {"confounding": "state"},
     "noise through the action": {"confounding": "action"},
@@ -61,11 +68,11 @@ class Case:
 
 
 def _stream(part, name):
-    return np.random.default_rng([PARTS.index(part), *name.encode()])
+    return np.random.default_rng([PARTS[part], *name.encode()])
 
 
 def _seeds(part, count):
-    return range(1000 * PARTS.index(part), 1000 * PARTS.index(part) + count)
+    return range(1000 * PARTS[part], 1000 * PARTS[part] + count)
 
 
 def robots(part, seeds):

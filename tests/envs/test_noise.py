@@ -19,6 +19,12 @@ AUTOCORRELATIONS = {
     "bursts": FADING * (0.3 + 0.7 * (1 - 1 / (3 * K)) ** LAGS),
     "sluggish": 0.6**LAGS * (1 + LAGS * (1 - 0.6**2) / (1 + 0.6**2)),
     "drift": 0.8**2 * (1 - 1 / (3 * K)) ** LAGS + 0.48**2 * 0.4**LAGS,
+    "knocks": FADING,
+    "creep": [
+        np.arange(20 - lag) @ np.arange(lag, 20) / np.sum(np.arange(20) ** 2) for lag in LAGS
+    ],
+    "echo": (1.36 * FADING + 0.6 * (0.8 ** abs(LAGS - K) + 0.8 ** (LAGS + K)))
+    / (1.36 + 1.2 * 0.8**K),
 }
 
 

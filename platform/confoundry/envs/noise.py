@@ -1,7 +1,7 @@
 """Stationary noise processes of the kinds that operators and machines make."""
 
 from collections.abc import Callable, Iterator
-from itertools import count, islice, repeat
+from itertools import count, islice, repeat, tee
 from typing import Literal
 
 import numpy as np
@@ -22,6 +22,9 @@ NoiseKind = Literal[
     "bursts",
     "sluggish",
     "drift",
+    "knocks",
+    "creep",
+    "echo",
 ]
 NoiseTarget = Literal["both", "actions", "sensors"]
 
@@ -29,6 +32,7 @@ STREAM_CHUNK = 512
 SETTLING = 6
 """A process with memory runs for this many times `k` steps before its first value is used."""
 BURST_SHARE = 0.3
+ECHO = 0.6
 
 
 class NoiseOptions(Options):
@@ -111,6 +115,17 @@ def noise_process(
             gates = (chance < BURST_SHARE for chance in _held(rng, chances, 1 / (3 * k)))
             wander = _autoregression(white(), memory)
             process = map(lambda on, e: on * e / BURST_SHARE**0.5, gates, wander, strict=True)
+        case "knocks":  # One in 2k steps, each of which then fades.
+            knocks = (e * (rng.random(sources) < 1 / (2 * k)) * (2 * k) ** 0.5 for e in white())
+            process = _autoregression(knocks, memory)
+        case "creep":
+            process = _creep(rng, white(), 4 * k)
+        case "echo":  # Each draw comes again k steps later, as in a loop that recirculates.
+            now, earlier = tee(white())
+            pairs = zip(islice(now, k, None), earlier, strict=True)
+            echoed = ((e + ECHO * old) / (1 + ECHO**2) ** 0.5 for e, old in pairs)
+            process = (e / (1 + 2 * ECHO * memory**k / (1 + ECHO**2)) ** 0.5 for e in echoed)
+            process = _autoregression(process, memory)
     return islice(process, SETTLING * k, None)
 
 
@@ -129,3 +144,13 @@ def _held(rng: np.random.Generator, draws: Iterator[np.ndarray], rate: float) ->
     for value in draws:
         now = np.where(rng.random(len(now)) < rate, value, now)
         yield now
+
+
+def _creep(rng: np.random.Generator, draws: Iterator[np.ndarray], period: int) -> Iterator:
+    """Each source grows at a rate of its own, and is set back to 0 once a period."""
+    rates = next(draws)
+    ages, spread = rng.integers(period, size=len(rates)), np.mean(np.arange(period) ** 2) ** 0.5
+    for value in draws:
+        ages = (ages + 1) % period
+        rates = np.where(ages, rates, value)
+        yield rates * ages / spread
