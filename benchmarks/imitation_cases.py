@@ -1,8 +1,8 @@
 """The logs on which the default fit is judged.
 
 Parameters are drawn from the part's own stream. `development` is for working on estimators;
-`final` has other draws and three more kinds of noise, and is for reporting only. If it ever leads to
-a change of an estimator, its noises join `development`, and a new one is drawn.
+`final` has other draws and three more kinds of noise, and is for reporting only. If it ever leads
+to a change of an estimator, its noises join `development`, and a new one is drawn.
 """
 
 from dataclasses import dataclass

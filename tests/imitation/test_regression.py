@@ -43,6 +43,6 @@ def test_its_variance_is_the_spread_of_the_slope_over_repeated_logs(operator_log
     for seed in range(60):
         estimate = regression(operator_log(seed, shape=(1, 1000)), order=2).fit(filtered=True)
         slopes.append(float(estimate.weights[0, 0]))
-        variances.append(float(estimate.variance(torch.eye(2).double())[0][0, 0]))
+        variances.append(float(estimate.squared_errors(torch.eye(2).double())[0, 0, 0]))
     assert np.mean(slopes) == pytest.approx(-1.5, abs=0.05)
     assert 0.6 < np.mean(variances) / np.var(slopes) < 1.7

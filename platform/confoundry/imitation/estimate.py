@@ -36,14 +36,11 @@ class Estimate:
     persistence: float
     order: int
 
-    def variance(self, contrasts: Tensor) -> tuple[Tensor, Tensor]:
-        """(C, A) each: the variance of (C, F) contrasts of the weights, and what the prior adds."""
+    def squared_errors(self, contrasts: Tensor) -> Tensor:
+        """(3, C, A) of (C, F) contrasts of the weights: from sampling, the prior and the biases."""
         sampling = (contrasts @ self.influence).square().sum(0) * (FOLDS - 1) / FOLDS
-        return sampling, (contrasts @ self.shrinkage).square().sum(2).T @ self.to_actions.square()
-
-    def squared_error(self, contrasts: Tensor) -> Tensor:
-        """(C, A) both parts of `variance`, plus the squared biases."""
-        return torch.add(*self.variance(contrasts)) + (contrasts @ self.biases).square().sum(0)
+        prior = (contrasts @ self.shrinkage).square().sum(2).T @ self.to_actions.square()
+        return torch.stack([sampling, prior, (contrasts @ self.biases).square().sum(0)])
 
     def gain_over(self, other: Estimate) -> tuple[float, float]:
         """The held-out nats a step by which this is better, and their t-statistic."""

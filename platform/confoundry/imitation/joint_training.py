@@ -4,23 +4,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from confoundry.imitation.closed_loop import JITTER
 from confoundry.imitation.linear import ridge_regression, whitening, with_intercept
-from confoundry.imitation.noise_model import ORDER, USUAL, NoiseModel
+from confoundry.imitation.noise_model import ORDER, TRACE_LAGS, NoiseModel
 from confoundry.imitation.problem import Problem
 from confoundry.imitation.saturation import saturated, unsaturated
 from confoundry.imitation.training import Trainer
 from confoundry.policy.network import Networks
 
 EFFORT, EFFORT_WITH_MOMENTS = 1.1, 2.0
-SEGMENT = 12
+SEGMENT = ORDER + 9
 """Steps that are trained on together. The first `ORDER` only feed the filter."""
-PERSISTENCE, HELD_SHARE = 0.95, 0.25
+PERSISTENCE, HELD_SHARE, HELD_SHARE_WITH_MOMENTS = 0.95, 0.1, 0.4
 """The filter is held at this value for this share of the training. Begun low, it would stay low,
 since the policy absorbs the noise meanwhile."""
+JITTER = 0.025
+"""In each input's deviations."""
 TRACE_JITTER, MOST_TRACE_JITTER = 3.0, 0.12
-"""Inputs also move as fresh noise moves them: this many times as far, and at most by this share of
-their deviation. So the policy cannot read the noise from a faint trace."""
+"""Without moments, inputs also move as fresh noise moves them: this many times as far, and at most
+by this share of their deviation. So the policy cannot read the noise from a faint trace."""
 LEAK = 0.1
 """The slope that is left beyond the bounds, so that a clipped output can still learn."""
 MOMENT_WEIGHT = 1.0
@@ -37,7 +38,8 @@ def train_with_noise_model(
     Args:
         innovations: (N, D) from `state_innovations`.
         used: (history * D,) whether the policy may depend on each input.
-        k: if given, also penalise what the history up to t-k predicts of the residual.
+        k: if given, the noise model has that many lags of G w, and what the history up to t-k
+            predicts of the residual is penalised too.
     """
     problem, history = trainer.problem, len(used) // innovations.shape[1]
     policy = trainer.policy_networks(history)
@@ -48,10 +50,9 @@ def train_with_noise_model(
     sample = problem.sample(training, NOISE_ROWS)
     needed = np.unique((sample[:, None] - np.arange(ORDER + 1)).clip(0))
     needed_inputs, residuals = problem.inputs(needed, history), torch.zeros_like(problem.actions)
-    noise, instruments = (
-        NoiseModel.start(problem, innovations.clamp(-USUAL, USUAL), PERSISTENCE),
-        _Instruments(problem, k),
-    )
+    noise = NoiseModel.start(problem, innovations, PERSISTENCE, min(k or 0, TRACE_LAGS))
+    instruments = _Instruments(problem, k)
+    effort, held = (EFFORT_WITH_MOMENTS, HELD_SHARE_WITH_MOMENTS) if k else (EFFORT, HELD_SHARE)
     actions, sides = problem.actions, saturated(problem)
     # Where the log's actions saturate, the limit acts after the noise, and `actions` undoes it.
     leak = 1.0 if sides.any() else LEAK
@@ -68,15 +69,17 @@ def train_with_noise_model(
         if sides.any():
             actions = unsaturated(problem, sides, actions, problem.outputs(policy, clipped=False))
         residuals[needed] = actions[needed] - outputs(needed_inputs)
-        noise = noise.fitted(residuals, sample, with_filter=trainer.progress >= HELD_SHARE)
+        noise = noise.fitted(residuals, sample, with_filter=trainer.progress >= held)
 
         ends = rows[: max(len(rows) // SEGMENT, len(rows) // trainer.options.batch_size + 1)]
         inside = back <= problem.log.time[ends, None]
-        steps, moves = ends[:, None] - back * inside, _trace_moves(noise, sample)
+        steps = ends[:, None] - back * inside
         inputs = problem.inputs(steps.ravel(), history).unflatten(0, steps.shape)
         # A segment shares one draw, or the filter would amplify it.
         inputs += JITTER * normal(len(ends), 1, len(used))
-        inputs[..., : moves.shape[1]] += normal(*steps.shape, len(moves)) @ moves
+        if k is None:
+            moves = _trace_moves(noise, sample)
+            inputs[..., : moves.shape[1]] += normal(*steps.shape, len(moves)) @ moves
         known = noise.controls(steps[:, ORDER:].ravel()) @ noise.gains
         by_step = (
             part.unflatten(0, (len(ends), -1)) for part in (known, instruments(steps.ravel()))
@@ -95,7 +98,6 @@ def train_with_noise_model(
         squared = moments.sum(0).square().sum() - moments.square().sum()
         return total + MOMENT_WEIGHT * squared / left.shape[2]
 
-    effort = EFFORT if k is None else EFFORT_WITH_MOMENTS
     trainer.train([policy], training, batch, loss, name="joint", effort=effort, decay=DECAY)
     return policy
 

@@ -16,13 +16,13 @@ from torch import Tensor
 from confoundry.imitation.linear import ridge_regression
 from confoundry.imitation.problem import Problem
 
-ORDER, TRACE_LAGS = 3, 24
-ROWS_PER_WEIGHT = 20
+ORDER, TRACE_LAGS = 5, 24
+ROWS_PER_WEIGHT, NOISE_ROWS = 20, 20_000
 RIDGE = 1e-3
 FLOOR = 0.1
 """The share of the mean innovation variance that is added to each direction's."""
 USUAL = 4.0
-"""In robust deviations of w. A contact that its model misses would drown the faint trace."""
+"""In robust deviations of w."""
 HUBER = 2.0
 """Innovations past this mean square count linearly, as those at a robot's contacts."""
 
@@ -46,11 +46,11 @@ class NoiseModel:
     whitening: Tensor
 
     @classmethod
-    def start(cls, problem: Problem, innovations: Tensor, persistence: float) -> Self:
-        """A first-order autoregression, with nothing yet known of G."""
+    def start(cls, problem: Problem, innovations: Tensor, persistence: float, lags: int) -> Self:
+        """A first-order autoregression, with nothing yet known of G, or of at most `lags` H."""
         actions = problem.actions.shape[1]
         identity = torch.eye(actions, device=problem.device)
-        lags = min(TRACE_LAGS, len(problem.log) // (ROWS_PER_WEIGHT * 4 * actions))
+        lags = min(lags, len(problem.log) // (ROWS_PER_WEIGHT * 4 * actions))
         gains = identity.new_zeros(innovations.shape[1] + lags * actions, actions)
         first = torch.nn.functional.pad(persistence * identity, (0, 0, 0, (ORDER - 1) * actions))
         return cls(problem, innovations, first, torch.zeros_like(problem.actions), gains, identity)
@@ -108,8 +108,8 @@ def prediction_error(problem: Problem, residuals: Tensor, innovations: Tensor) -
     training, validation = problem.split()
     # A large w may be a contact or a jump of the noise, so the excess gets gains of its own.
     usual = innovations.clamp(-USUAL, USUAL)
-    model = NoiseModel.start(problem, torch.cat([usual, innovations - usual], dim=1), 0)
-    training = problem.sample(training, 20_000)
+    model = NoiseModel.start(problem, torch.cat([usual, innovations - usual], dim=1), 0, TRACE_LAGS)
+    training = problem.sample(training, NOISE_ROWS)
     for _ in range(3):
         model = model.fitted(residuals, training)
     return float(negative_log_likelihood(model.errors(residuals, validation)))

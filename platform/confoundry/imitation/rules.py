@@ -65,7 +65,8 @@ class Rule:
     @cached_property
     def uncertainty(self) -> float:
         """The expected squared error of the rule's actions, over `variance`."""
-        sampling, prior = self.estimate.variance(self.features[:: -(-len(self.features) // 200)])
+        features = self.features[:: -(-len(self.features) // 200)]
+        sampling, prior, _ = self.estimate.squared_errors(features)
         return float((sampling + prior).mean()) / self.variance
 
 

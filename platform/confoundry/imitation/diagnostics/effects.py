@@ -58,11 +58,10 @@ def effects(analysis: Analysis) -> list[dict[str, Any]]:
     own = torch.arange(len(names), device=shares.device)
     slopes = (contrasts @ estimate.weights)[own, :, own]
     flat = contrasts.flatten(0, 1)
-    sampling, prior, squared_error = (
-        part.view(*slopes.shape, -1)[own, :, own]
-        for part in (*estimate.variance(flat), estimate.squared_error(flat))
+    sampling, prior, bias = (
+        part.view(*slopes.shape, -1)[own, :, own] for part in estimate.squared_errors(flat)
     )
-    margin = QUANTILE * (squared_error + APPROXIMATION**2).sqrt()
+    margin = QUANTILE * (sampling + prior + bias + APPROXIMATION**2).sqrt()
     others = (contrasts @ _rivals(analysis, rule)[:, None])[:, own, :, own].transpose(0, 1)
     if analysis.choice.name == NETWORK:
         others = torch.cat([others, slopes[None]])
@@ -121,7 +120,7 @@ def response_curve(analysis: Analysis, observation: str, action: str) -> Curve:
     is_own = analysis.choice.name == NETWORK or analysis.log.discrete
     with torch.no_grad():
         features = rule.basis.features(inputs(rule.networks)).unflatten(0, (CURVE_POINTS, -1))
-        squared_error = rule.estimate.squared_error(features.mean(1))
+        squared_error = rule.estimate.squared_errors(features.mean(1)).sum(0)
         margin = QUANTILE * squared_error[:, which].sqrt().cpu().numpy() * scale
         chosen = mean_action(analysis.choice.networks if is_own else rule.networks)
         apart = features.mean(1) @ (_rivals(analysis, rule) - rule.estimate.weights)[..., which].T
