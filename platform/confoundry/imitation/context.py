@@ -4,8 +4,6 @@ The residual is noise plus the context's effect. Given the history up to t, the 
 has mean zero and the context has hardly moved, so r_{t+LAG} is a label for the context alone.
 """
 
-from functools import cached_property
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,21 +16,20 @@ from confoundry.policy.network import Networks
 
 LAG = 30
 LEAST_SHARE, LEAST_VARIANCE = 0.05, 0.005
-UNFADING = 0.9
-MAX_FADING = 3.0
-"""The most by which the context may be taken to fade in `LAG` steps."""
-ACTS_ON_STATE = 25
-"""In log-likelihood, beyond chance."""
+SLOWLY_FADING, UNFADING = 0.7, 0.9
+"""The shares that are kept after half of `LAG` steps."""
 
 
 class SlowResidual:
     """The part of a policy's (N, A) residuals that outlasts `LAG` steps.
 
     Attributes:
+        moves_state: whether the residual also moves the same step's observation.
         variance: as a share of the actions'; 0 if the log shows none.
     """
 
-    def __init__(self, problem: Problem, residuals: Tensor) -> None:
+    def __init__(self, problem: Problem, residuals: Tensor, moves_state: bool) -> None:
+        self.moves_state = moves_state
         self.problem, self.residuals, self.variance = problem, residuals - residuals.mean(0), 0.0
         rows = np.flatnonzero(problem.log.time >= 2 * LAG)
         if len(rows) < max(len(problem.log) / 4, 10 * LAG):
@@ -50,20 +47,12 @@ class SlowResidual:
         earlier = self.problem.lagged(self.residuals, self.rows, np.arange(first, last))
         return earlier.unflatten(1, (last - first, -1)).mean(1)
 
-    @cached_property
+    @property
     def is_context(self) -> bool:
-        """It is, unless it fades and moves the state only through the action, as a hand does."""
-        if not self.variance or self._kept > UNFADING:
-            return bool(self.variance)
-        problem, rows, lags = self.problem, self.rows, np.array([1, 2])
-        past = [problem.lagged(values, rows, lags) for values in (problem.states, problem.actions)]
-        known, slow = with_intercept(torch.cat(past, dim=1)), self._mean(3, LAG)
-        without, with_slow = (
-            (problem.states[rows] - x @ ridge_regression(x, problem.states[rows], 1e-6)).var(0)
-            for x in (known, torch.cat([known, slow], dim=1))
+        """It is if it hardly fades; or fades slowly, and moves the state as no hand could."""
+        return bool(self.variance) and self._kept > (
+            SLOWLY_FADING if self.moves_state else UNFADING
         )
-        evidence = len(rows) * ((without + 1e-6) / (with_slow + 1e-6)).log().sum() / 2
-        return bool(evidence > ACTS_ON_STATE + len(without) * slow.shape[1])
 
     @torch.no_grad()
     def added_to(self, policy: Networks, history: int) -> Networks:
@@ -73,7 +62,7 @@ class SlowResidual:
         before = with_intercept(problem.inputs(self.rows - LAG, history))
         forecast = ridge_regression(before, residuals, 0.1 * before.shape[1] * LAG / len(before))
         # The forecast has faded over `LAG` steps, and `_kept` is what is left after half as many.
-        forecast /= np.clip(self._kept, MAX_FADING**-0.5, 1) ** 2
+        forecast /= min(self._kept, 1) ** 2
         assert networks.shortcut is not None
         networks.shortcut.add_(forecast[:-1])
         networks.layer(-1)[1].add_(forecast[-1])

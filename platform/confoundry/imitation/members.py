@@ -18,7 +18,7 @@ from confoundry.imitation.joint_training import train_with_noise_model
 from confoundry.imitation.linear import ridge_regression
 from confoundry.imitation.moments import MomentTest, block_sums, is_beyond_chance
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
-from confoundry.imitation.rules import CLONING, MIN_ROWS, Rule, best_rule, fit_rules
+from confoundry.imitation.rules import CLONING, CONTROLLED, MIN_ROWS, Rule, best_rule, fit_rules
 from confoundry.imitation.settings import Training
 from confoundry.imitation.training import Trainer, widened
 from confoundry.method import Log, discard
@@ -113,7 +113,8 @@ class Members:
     @cached_property
     def slow(self) -> SlowResidual:
         """What lasts of `rule_residuals`."""
-        return SlowResidual(self.problem, self.rule_residuals)
+        moves_state = self.rule is not None and self.rule.name == CONTROLLED
+        return SlowResidual(self.problem, self.rule_residuals, moves_state)
 
     def policy_of(self, name: str) -> Networks:
         """The rule of this name, with an estimate of any slow context added."""
@@ -125,7 +126,9 @@ class Members:
                 f"{self.log.source} has too few consecutive steps for '{name}', given its "
                 f"{len(self.log.observation_names)} observations. Log more, or use auto."
             )
-        slow = SlowResidual(self.problem, self.problem.residuals(rule.networks))
+        slow = SlowResidual(
+            self.problem, self.problem.residuals(rule.networks), self.slow.moves_state
+        )
         if self.history == 1 or not slow.is_context:
             return rule.networks
         return slow.added_to(rule.networks, self.history)
@@ -167,8 +170,9 @@ class Members:
 
     def _noise_kurtosis(self, rule: Rule) -> float:
         """Of the noise's fresh part: 3 if it is Gaussian."""
-        rows, noise = rule.rows[self.log.time[rule.rows] > 0], self.rule_residuals
-        squares = (noise[rows] - rule.estimate.persistence * noise[rows - 1]).square()
+        rows = rule.rows[self.log.time[rule.rows] > 0]
+        now, before = self.rule_residuals[rows], self.rule_residuals[rows - 1]
+        squares = (now - before @ ridge_regression(before, now, 1e-6)).square()
         return float(squares.square().mean(0).sum() / (squares.mean(0).square().sum() + 1e-12))
 
     @cached_property

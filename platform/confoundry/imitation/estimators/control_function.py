@@ -14,7 +14,8 @@ class ControlFunction(PredictionError):
     """The prediction-error method for rules as intricate as a robot's. It needs no k.
 
     With r_t = a_t - pi(x_t) and the observation's innovation w_t, it trains the whole network on
-    r_t - sum_j Phi_j r_{t-j} - G w_t - sum_j H_j G w_{t-j}, and fits Phi, G and H once an epoch.
+    r_t - sum_j Phi_j r_{t-j} - G w_t, and fits Phi and G once an epoch. With a horizon k, the noise
+    model also has k lags of G w.
     It sees the past of columns that drift; and of all, if `history` is given or the log needs it.
     """
 
