@@ -125,3 +125,16 @@ def test_a_weak_instrument_does_not_lead_to_the_likelihoods_false_optimum(relati
     policy = confoundry.fit(log, "prediction-error-iv", k=9, history=1, epochs=10)
     assert policy.diagnostics["instrument_strength"] < 0.05
     assert relative_error(policy, log, clean.actions) < 0.01  # Cloning's is 0.55.
+
+
+def test_an_operator_who_also_follows_the_trend_is_not_taken_for_noise(relative_error):
+    rng = np.random.default_rng(0)
+    level, speed, error, rows = rng.normal(size=20), np.zeros(20), np.zeros(20), []
+    for _ in range(400):
+        rows.append(np.c_[level, -0.8 * level - 1.2 * speed, error])
+        speed = 0.7 * speed + 0.2 * (rows[-1][:, 1] + error) + rng.normal(0, 0.15, 20)
+        level = level + speed
+        error = 0.85 * error + rng.normal(0, 0.26, 20)
+    levels, expert, errors = np.stack(rows, 1).reshape(-1, 3).T
+    log = Demonstrations(levels, expert + errors, [400] * 20)
+    assert relative_error(confoundry.fit(log), log, expert[:, None]) < 0.02

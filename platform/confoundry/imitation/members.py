@@ -18,7 +18,16 @@ from confoundry.imitation.joint_training import train_with_noise_model
 from confoundry.imitation.linear import ridge_regression
 from confoundry.imitation.moments import MomentTest, block_sums, is_beyond_chance
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
-from confoundry.imitation.rules import CLONING, CONTROLLED, MIN_ROWS, Rule, best_rule, fit_rules
+from confoundry.imitation.rules import (
+    CLONING,
+    CONTROLLED,
+    FILTERED,
+    MIN_ROWS,
+    SIGNIFICANT_T,
+    Rule,
+    best_rule,
+    fit_rules,
+)
 from confoundry.imitation.settings import Training
 from confoundry.imitation.training import Trainer, widened
 from confoundry.method import Log, discard
@@ -95,8 +104,13 @@ class Members:
         used = past.used_inputs(columns, self.history)
         basis = Basis(self.problem, widened(self.cloned, len(used)), used)
         longer = [plain[0], *fit_rules(basis, is_noisy)[1:]]
-        gain = best_rule(longer).estimate.gain_over(best_rule(plain).estimate)[0]
-        return longer if gain > past.PRICE * columns.sum() else plain
+        best = best_rule(longer)
+        gain, t = best.estimate.gain_over(best_rule(plain).estimate)
+        # A history that makes g needless is the simpler account, and so has no price.
+        is_better = (
+            t > SIGNIFICANT_T if best.name == FILTERED else gain > past.PRICE * columns.sum()
+        )
+        return longer if is_better else plain
 
     @cached_property
     def rule(self) -> Rule | None:
