@@ -55,6 +55,14 @@ def test_a_correction_undoes_a_quarter_of_what_led_the_state_astray():
     assert not moved[:, 1].any()
 
 
+def test_there_are_no_corrections_where_the_logs_halves_disagree_on_the_dynamics():
+    actions = np.random.default_rng(0).normal(size=(40, 100))
+    gains = np.repeat([0.08, 0.02], 20)[:, None]
+    positions = gains * (np.cumsum(actions, axis=1) - actions)
+    corrections = Corrections(positions.reshape(-1, 1), actions.reshape(-1, 1), TIME)
+    assert not any(part.any() for part in corrections(torch.zeros(50, 1), torch.zeros(50, 1)))
+
+
 def test_the_loss_by_hand():
     predicted, actions = torch.tensor([[0.05], [2.0]]), torch.zeros(2, 1)
     assert cloning_loss(predicted, actions) == pytest.approx((0.0125 + 1.95) / 2)

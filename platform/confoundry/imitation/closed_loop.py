@@ -20,6 +20,8 @@ HUBER_WIDTH = 0.1
 LARGEST_STRAY, LARGEST_DISPLACEMENT = 3.0, 0.25
 """Of `Corrections`, in deviations of the actions and of a typical input."""
 CORRECTION_GAIN = 0.25
+LEAST_AGREEMENT = 0.8
+"""Of the models of the log's two halves. Corrections by a wrong model steer a clone away."""
 HORIZON = 4
 USUAL_REACH = 2.0
 MAX_ROWS, MAX_TERMS, ROWS_PER_TERM = 20_000, 600, 5
@@ -90,6 +92,11 @@ class _Dynamics:
         found = np.linalg.solve(gram, design.T @ self.changes[rows])
         return found[self.basis.shape[1] :], (self.changes[rows] - design @ found).var(axis=0)
 
+    def moves_by_halves(self, pushes: np.ndarray, ridge: float) -> list[np.ndarray]:
+        """(N, D) B(s) times these pushes, by a fit to each half of the log."""
+        terms, middle = self.terms(pushes), len(pushes) // 2
+        return [terms @ self.fit(ridge, half)[0] for half in (slice(middle), slice(middle, None))]
+
 
 def reach(observations: np.ndarray, actions: np.ndarray, time: np.ndarray) -> np.ndarray:
     """(D,) how many of its deviations each input would move in 4 steps of unsteered actions.
@@ -105,8 +112,7 @@ def reach(observations: np.ndarray, actions: np.ndarray, time: np.ndarray) -> np
     if (model := _Dynamics.of(states, pushes, time)) is None:
         return np.zeros(states.shape[1])
     draws = np.random.default_rng(0).normal(0, model.pushes.std(axis=0), model.pushes.shape)
-    halves, terms = (slice(len(draws) // 2), slice(len(draws) // 2, None)), model.terms(draws)
-    first, second = (terms @ model.fit(1e-9, half)[0] for half in halves)
+    first, second = model.moves_by_halves(draws, 1e-9)
     return np.sqrt((first * second).mean(axis=0).clip(min=0))
 
 
@@ -130,10 +136,12 @@ class Corrections:
             return
         effects, unexplained = model.fit(1e-4)
         moved = unexplained < model.changes.var(axis=0) / 2
-        if not moved.any():
+        draws = np.random.default_rng(0).normal(size=model.pushes.shape)
+        first, second = (moves[:, moved] for moves in model.moves_by_halves(draws, 1e-4))
+        agreement = 2 * (first * second).sum(axis=0) / (first**2 + second**2).sum(axis=0)
+        if not moved.any() or np.median(agreement) < LEAST_AGREEMENT:
             return
         effects = effects * moved / HORIZON
-        draws = np.random.default_rng(0).normal(size=model.pushes.shape)
         typical = np.median((model.terms(draws) @ effects).std(axis=0)[moved])
         self._size = LARGEST_STRAY / max(1, LARGEST_STRAY * typical / LARGEST_DISPLACEMENT)
         self._effects, self._directions = (
