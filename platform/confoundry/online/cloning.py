@@ -23,6 +23,9 @@ from confoundry.policy.policy import Policy
 ROWS_A_STEP = 256
 MOST_EPOCHS, FEWEST_STEPS = 80, 1000
 CONTEXT_SAMPLES = 32
+DISCRETE_DECAY, CONTINUOUS_DECAY = 0.01, 0.3
+"""Weight decay. With less, a robot's clone leans on incidental inputs, and stalls in a context that
+the log hardly holds."""
 SMOOTHING = 0.02
 """The chance that a discrete clone leaves to other actions, so that PPO still explores."""
 
@@ -129,7 +132,8 @@ def clone(
     generator = torch.Generator().manual_seed(seed)
     network = Networks(sizes, activation=settings.activation, generator=generator)
     network.layer(0)[0].data[:, examples.hidden] = 0
-    optimizer = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=0.01, fused=True)
+    decay = DISCRETE_DECAY if examples.targets.ndim == 1 else CONTINUOUS_DECAY
+    optimizer = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=decay, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     minibatches = examples.minibatches(ROWS_A_STEP, seed, among)
     for _ in range(steps):
