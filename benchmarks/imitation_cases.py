@@ -1,8 +1,8 @@
 """The logs on which the default fit is judged.
 
 Parameters are drawn from the part's own stream. `development` is for working on estimators;
-`final` has other draws and three more kinds of noise, and is for reporting only. If it ever leads
-to a change of an estimator, its noises join `development`, and a new one is drawn.
+`final` has other draws and three more kinds of noise, and is for reporting only. If one of its
+suites ever leads to a change of an estimator, that suite is drawn again.
 """
 
 from dataclasses import dataclass
@@ -101,7 +101,7 @@ def paper(part, seeds):
 
 def plants(part, seeds):
     """A new random system, noise and time scale for every case."""
-    rng, cases = _stream(part, "plants"), []
+    rng, cases = _stream(part, "systems"), []
     for seed in _seeds(part, seeds):
         for kind, fixed in PLANTS.items():
             drawn = {

@@ -127,6 +127,26 @@ def test_a_weak_instrument_does_not_lead_to_the_likelihoods_false_optimum(relati
     assert relative_error(policy, log, clean.actions) < 0.01  # Cloning's is 0.55.
 
 
+@pytest.mark.parametrize(
+    "drawn",
+    [
+        {"system": 63499, "noise_kind": "tremor", "k": 2, "episode_steps": 25},
+        {"system": 234468, "noise_kind": "creep", "k": 11, "confounding": "sensors"},
+    ],
+    ids=["a quick tremor in short episodes", "a bias that only long lags tell from a mode"],
+)
+def test_a_mode_of_the_plant_is_not_taken_for_the_noise(drawn, relative_error):
+    environment = confoundry.get_environment("synthetic", **drawn)
+    log, clean = (
+        confoundry.record_demonstrations(
+            environment, 20_000 // environment.episode_steps, 2001, noise_free_labels=flag
+        )
+        for flag in (False, True)
+    )
+    policy = confoundry.fit(log, "prediction-error-iv", history=1, epochs=3)
+    assert relative_error(policy, log, clean.actions) < 0.15  # The modes give 0.4 and 2.
+
+
 def test_an_operator_who_also_follows_the_trend_is_not_taken_for_noise(relative_error):
     rng = np.random.default_rng(0)
     level, speed, error, rows = rng.normal(size=20), np.zeros(20), np.zeros(20), []

@@ -29,7 +29,7 @@ def paying_columns(rule: Rule, history: int) -> Tensor:
     errors = errors @ whitening(covariance, 0.1 * float(covariance.diagonal().mean()) + 1e-4)
     now, before = (
         torch.cat([basis(some).float(), problem.inputs(some, history)[:, columns:]], dim=1)
-        for some in (rows, rows - (problem.log.time[rows] > 0))
+        for some in (rows, rows - 1)
     )
     features, changes = (now - rule.estimate.persistence * before).tensor_split(
         [len(basis.prior)], 1

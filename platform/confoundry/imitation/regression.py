@@ -20,7 +20,7 @@ from confoundry.imitation.linear import ridge_regression, solve
 
 STARTS: dict[float, list[tuple[float, float]]] = {
     1: [(0, 0), (0.7, 0), (0.95, 0)],
-    2: [(1.0, -0.6), (1.5, -0.8)],
+    2: [(0, -0.6), (1.0, -0.6), (1.5, -0.8)],
     4: [(0.8, 0)],
     math.inf: [(0, 0), (0.9, 0), (1.3, -0.6)],
 }
@@ -45,7 +45,6 @@ class Regression:
     """
     Args:
         lagged: (N, p + 1, A + F) actions, then features, at t, t-1, ..., t-p; rows in time order.
-            An episode's first row repeats itself.
         prior: (F,) the prior standard deviation of each feature's weight.
         linear: how many of the first features are linear in the observations.
     """
@@ -65,13 +64,12 @@ class Regression:
         return features[:, self.actions : self.width], features[:, : self.actions]
 
     def _state_innovations(self, lagged: Tensor) -> Tensor:
-        """(N, F) w_t: the features, less their forecast from the past; 0 where there is none."""
+        """(N, F) w_t: the features, less their forecast from the past."""
         now = lagged[:, 0, self.actions :]
         if not self.order:
             return torch.zeros_like(now)
         older = lagged[:, 2:, : self.actions + self.linear].flatten(1)
-        has_past = (lagged[:, :1] != lagged[:, 1:]).flatten(1).any(1, keepdim=True)
-        past, now = torch.cat([lagged[:, 1], older], dim=1).mul_(has_past), now * has_past
+        past = torch.cat([lagged[:, 1], older], dim=1)
         left = now - past @ ridge_regression(past, now, 1e-7)
         return left / (left.square().mean(0) + 1e-6).sqrt()
 
@@ -167,14 +165,27 @@ class Regression:
                 break
         return losses
 
+    def _holding(self, phi: Tensor, directions: Tensor, precision: Tensor) -> Tensor:
+        """(B, P) the best parameters with these (B, at most p) filters."""
+        parameters, frozen = torch.zeros_like(precision), torch.zeros_like(precision[0])
+        parameters[:, self.features : self.features + phi.shape[1]] = phi
+        frozen[self.features : self.features + self.order] = FIXED
+        return self._step(directions, parameters, precision, frozen)
+
     def _starts(self, orders: Tensor, phi: Tensor, controlled: bool) -> tuple[Tensor, Tensor]:
         """(S * A, P) each direction's best parameters for these S filters; and their precisions."""
         directions = self._directions.T.repeat(len(orders), 1)
         precision = self._precision(orders.repeat_interleave(self.actions), controlled)
-        parameters, frozen = torch.zeros_like(precision), torch.zeros_like(precision[0])
-        taps = slice(self.features, self.features + self.order)
-        parameters[:, taps], frozen[taps] = phi.repeat_interleave(self.actions, dim=0), FIXED
-        return self._step(directions, parameters, precision, frozen), precision
+        phi = phi.repeat_interleave(self.actions, dim=0)
+        return self._holding(phi, directions, precision), precision
+
+    def rejects(self, phi: Tensor, directions: Tensor) -> Tensor:
+        """(S, A) whether each of (S * A, at most p) filters is clearly worse than the best one."""
+        precision = self._precision(phi.new_full([len(phi)], self.order), controlled=True)
+        losses = self._loss(directions, self._holding(phi, directions, precision), precision)
+        losses = losses.view(-1, self.actions)
+        # Each instrument adds half a chi-squared term to a loss.
+        return losses > losses.min(dim=0).values + TIED + 3 * math.sqrt(self.instruments)
 
     def _search(self, orders: Tensor, phi: Tensor, controlled: bool) -> tuple[Tensor, ...]:
         """`_starts` after a descent; then their orders, and Bayesian information criteria."""
@@ -183,8 +194,13 @@ class Regression:
         orders = orders.repeat_interleave(self.actions)
         return parameters, precision, orders, losses + orders * np.log(self.count) / 2
 
-    def fit(self, filtered: bool, controlled: bool = False) -> Estimate:
-        """The best rule with no noise model, with the filter, or with the filter and g."""
+    def fit(
+        self, filtered: bool, controlled: bool = False, judge: Regression | None = None
+    ) -> Estimate:
+        """The best rule with no noise model, with the filter, or with the filter and g.
+
+        `judge` has more lags of the same log, and rules out the minima that those contradict.
+        """
         starts = [(min(o, self.order), *phi) for o, several in STARTS.items() for phi in several]
         starts = starts if self.order > 1 else starts[: len(STARTS[1])]
         table = self.prior.new_tensor(starts if filtered else [(0, 0, 0)])
@@ -204,6 +220,8 @@ class Regression:
         # are its rivals.
         losses = losses.view(-1, self.actions)
         directions = self._directions.T.repeat(len(losses), 1)
+        if judge is not None:
+            losses[judge.rejects(self._split(parameters)[1], directions)] = torch.inf
         tied = losses < losses.min(dim=0).values + TIED
         noise = self._variance(directions, self._up_to(parameters, self.features)).view_as(losses)
         best = torch.where(tied, noise, torch.inf).argmin(dim=0) * self.actions + each

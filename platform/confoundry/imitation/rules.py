@@ -95,7 +95,8 @@ def fit_rules(basis: Basis, with_noise: bool) -> list[Rule]:
     """Cloning, and each richer noise model that the log is large enough for; simplest first."""
     problem, actions = basis.problem, basis.problem.actions
     order = noise_order(problem, actions.shape[1] + len(basis.prior)) if with_noise else 0
-    rows = problem.sample(problem.rows(), MAX_ROWS)
+    # A first step has no past to filter by, so its noise would be copied.
+    rows = problem.sample(problem.rows(min(order, 1)), MAX_ROWS)
 
     def regression(actions: Tensor, order: int) -> Regression:
         return Regression(lagged_series(basis, actions, rows, order), basis.prior, basis.linear)
@@ -113,7 +114,7 @@ def fit_rules(basis: Basis, with_noise: bool) -> list[Rule]:
         estimates[CONTROLLED] = first = whole.fit(filtered=True, controlled=True)
         if first.order < order:
             # Lags that the filter does not need are weak instruments, which pull toward cloning.
-            estimates[CONTROLLED] = regression(actions, first.order).fit(True, controlled=True)
+            estimates[CONTROLLED] = regression(actions, first.order).fit(True, True, judge=whole)
     return [Rule(name, basis, estimate, rows) for name, estimate in estimates.items()]
 
 
