@@ -216,14 +216,15 @@ class Regression:
             found = tuple(map(torch.cat, zip(found, again, strict=True)))
         parameters, precision, orders, losses = found
 
-        # Of tied minima, the one that calls least of the actions noise is taken, and the others
-        # are its rivals.
+        # Of tied minima, the one with the least fresh noise, and so the least g, is taken. The
+        # others are its rivals.
         losses = losses.view(-1, self.actions)
         directions = self._directions.T.repeat(len(losses), 1)
         if judge is not None:
             losses[judge.rejects(self._split(parameters)[1], directions)] = torch.inf
         tied = losses < losses.min(dim=0).values + TIED
-        noise = self._variance(directions, self._up_to(parameters, self.features)).view_as(losses)
+        uncontrolled = self._up_to(parameters, self.features + self.order)
+        noise = self._variance(directions, uncontrolled).view_as(losses)
         best = torch.where(tied, noise, torch.inf).argmin(dim=0) * self.actions + each
         thetas = parameters[:, : self.features]
         rivals = torch.where(tied[..., None], thetas.unflatten(0, losses.shape), thetas[best])
