@@ -101,7 +101,7 @@ def paper(part, seeds):
 
 def plants(part, seeds):
     """A new random system, noise and time scale for every case."""
-    rng, cases = _stream(part, "systems"), []
+    rng, cases = _stream(part, "random plants"), []
     for seed in _seeds(part, seeds):
         for kind, fixed in PLANTS.items():
             drawn = {

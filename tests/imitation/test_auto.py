@@ -132,8 +132,9 @@ def test_a_weak_instrument_does_not_lead_to_the_likelihoods_false_optimum(relati
     [
         {"system": 63499, "noise_kind": "tremor", "k": 2, "episode_steps": 25},
         {"system": 234468, "noise_kind": "creep", "k": 11, "confounding": "sensors"},
+        {"system": 409558, "k": 5, "confounding": "sensors"},
     ],
-    ids=["a quick tremor in short episodes", "a bias that only long lags tell from a mode"],
+    ids=["a quick tremor in short episodes", "a creeping bias", "a moving average"],
 )
 def test_a_mode_of_the_plant_is_not_taken_for_the_noise(drawn, relative_error):
     environment = confoundry.get_environment("synthetic", **drawn)
@@ -144,7 +145,7 @@ def test_a_mode_of_the_plant_is_not_taken_for_the_noise(drawn, relative_error):
         for flag in (False, True)
     )
     policy = confoundry.fit(log, "prediction-error-iv", history=1, epochs=3)
-    assert relative_error(policy, log, clean.actions) < 0.15  # The modes give 0.4 and 2.
+    assert relative_error(policy, log, clean.actions) < 0.15  # The modes give 0.4 or more.
 
 
 def test_an_operator_who_also_follows_the_trend_is_not_taken_for_noise(relative_error):

@@ -18,6 +18,7 @@ from confoundry.imitation.joint_training import train_with_noise_model
 from confoundry.imitation.linear import ridge_regression
 from confoundry.imitation.moments import MomentTest, block_sums, is_beyond_chance
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
+from confoundry.imitation.regression import LONG_FILTER
 from confoundry.imitation.rules import (
     CLONING,
     CONTROLLED,
@@ -36,7 +37,8 @@ from confoundry.policy.network import Networks
 USUAL_HISTORY = 4
 EXACT_FIT = 1e-3
 """Where cloning leaves less of the actions' variance than this, there is no noise to model."""
-CLEAR_GAIN, CURVED_GAIN, MOST_GAIN = 0.05, 0.03, 0.2
+CLEAR_GAIN, MOST_GAIN = 0.05, 0.2
+CURVED_GAIN, LARGE_CURVED_GAIN = 0.03, 0.1
 """Shares of the held-out error."""
 FLOOR = 0.01
 """A share of the actions' variance, below which errors hardly differ."""
@@ -104,12 +106,12 @@ class Members:
         used = past.used_inputs(columns, self.history)
         basis = Basis(self.problem, widened(self.cloned, len(used)), used)
         longer = [plain[0], *fit_rules(basis, is_noisy)[1:]]
-        best = best_rule(longer)
-        gain, t = best.estimate.gain_over(best_rule(plain).estimate)
-        # A history that makes g needless is the simpler account, and so has no price.
-        is_better = (
-            t > SIGNIFICANT_T if best.name == FILTERED else gain > past.PRICE * columns.sum()
-        )
+        best, other = best_rule(longer), best_rule(plain).estimate
+        gain, t = best.estimate.gain_over(other)
+        # A history that makes g needless is the simpler account, and so has no price; unless it
+        # may only be standing in for the lags that a long filter lacks.
+        is_simpler = best.name == FILTERED and other.order < LONG_FILTER
+        is_better = t > SIGNIFICANT_T if is_simpler else gain > past.PRICE * columns.sum()
         return longer if is_better else plain
 
     @cached_property
@@ -171,16 +173,18 @@ class Members:
     def needs_history(self) -> bool:
         """Whether `rule` misses something that only a curved function of the window predicts.
 
-        Noise that is not Gaussian is such a thing too. Then the moments must also object.
+        Noise that is not Gaussian is such a thing too. So the moments must also object, unless the
+        gain is large and the noise nearly Gaussian.
         """
         if self.history == 1 or self._history_is_given:
             return self.history > 1
         if self.rule is None or self.problem.states.shape[1] > MOST_COLUMNS or self.is_intricate:
             return False
-        return past.curved_history_gain(self.trainer, self.rule, self.history) > CURVED_GAIN and (
-            self._noise_kurtosis(self.rule) < NEARLY_GAUSSIAN
-            or not MomentTest(self.problem, self.rule_k)(self.rule_residuals).passes
-        )
+        gain = past.curved_history_gain(self.trainer, self.rule, self.history)
+        if gain > LARGE_CURVED_GAIN and self._noise_kurtosis(self.rule) < NEARLY_GAUSSIAN:
+            return True
+        test = MomentTest(self.problem, self.rule_k)
+        return gain > CURVED_GAIN and not test(self.rule_residuals).passes
 
     def _noise_kurtosis(self, rule: Rule) -> float:
         """Of the noise's fresh part: 3 if it is Gaussian."""

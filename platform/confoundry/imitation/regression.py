@@ -26,6 +26,8 @@ STARTS: dict[float, list[tuple[float, float]]] = {
 }
 """By the filter's order, its first two coefficients at the start of a search. The loss can have a
 local minimum for each mode of the closed loop."""
+INSTRUMENT_LAGS, INSTRUMENT_STEPS = (2, 4, 8, 16), 3
+"""With g, searches also start from two-stage least squares on this many steps, that far back."""
 MAX_STEPS = 40
 CONVERGED = 0.02
 """In log-likelihood."""
@@ -37,6 +39,7 @@ LEAST_VARIANCE, NEGLIGIBLE_VARIANCE = 1e-5, 2e-4
 FIXED = 1e9
 """A penalty that holds a parameter where it is."""
 PERSISTENCES, CHI_SQUARE_95 = torch.linspace(-0.2, 0.95, 24), 3.84
+LONG_FILTER = 12
 TIED = 5.0
 """Minima this close, in log-likelihood, explain the log equally well."""
 
@@ -184,15 +187,34 @@ class Regression:
         precision = self._precision(phi.new_full([len(phi)], self.order), controlled=True)
         losses = self._loss(directions, self._holding(phi, directions, precision), precision)
         losses = losses.view(-1, self.actions)
-        # Each instrument adds half a chi-squared term to a loss.
-        return losses > losses.min(dim=0).values + TIED + 3 * math.sqrt(self.instruments)
+        return ~self._plausible(losses)
 
-    def _search(self, orders: Tensor, phi: Tensor, controlled: bool) -> tuple[Tensor, ...]:
-        """`_starts` after a descent; then their orders, and Bayesian information criteria."""
-        parameters, precision = self._starts(orders, phi, controlled)
-        losses = self._descend(self._directions.T.repeat(len(orders), 1), parameters, precision)
-        orders = orders.repeat_interleave(self.actions)
-        return parameters, precision, orders, losses + orders * np.log(self.count) / 2
+    def _plausible(self, losses: Tensor) -> Tensor:
+        """Which of (S, A) losses are near the least. Each instrument adds a term of chance."""
+        return losses < losses.min(dim=0).values + TIED + 3 * math.sqrt(self.instruments)
+
+    def _instrumented_start(self, lag: int) -> tuple[Tensor, Tensor]:
+        """(A, P) the rule that is right if the noise ends within `lag` steps; and its precision."""
+        past = slice(lag * self.width, (lag + INSTRUMENT_STEPS) * self.width)
+        cross, directions = self._gram[past, : self.width], self._directions.T
+        foreseen = (cross.T @ solve(self._gram[past, past], cross, 1e-7))[self.actions :]
+        actions, features = foreseen.tensor_split([self.actions], dim=1)
+        theta = solve(features, actions @ directions.T, self.prior**-2 / self.count).T
+        precision = self._precision(theta.new_full([self.actions], self.order), controlled=True)
+        parameters, frozen = torch.zeros_like(precision), torch.zeros_like(precision[0])
+        parameters[:, : self.features], frozen[: self.features] = theta, FIXED
+        return self._step(directions, parameters, precision, frozen), precision
+
+    def _search(self, parameters: Tensor, precision: Tensor) -> tuple[Tensor, ...]:
+        """(S * A, P) starts after a descent; then their orders, and information criteria."""
+        directions = self._directions.T.repeat(len(parameters) // self.actions, 1)
+        losses = self._descend(directions, parameters, precision)
+        orders = (self._split(precision)[1] < FIXED).sum(dim=1).to(losses)
+        # A moving average's partial autocorrelations fall as 1 / lag, so the last one tells what
+        # a filter that is cut short still has to gain.
+        last = self._split(parameters)[1][:, -1:].square().sum(dim=1)
+        credit = self.count * self.order * last / 2 if self.order >= LONG_FILTER else 0
+        return parameters, precision, orders, losses + orders * np.log(self.count) / 2 - credit
 
     def fit(
         self, filtered: bool, controlled: bool = False, judge: Regression | None = None
@@ -205,19 +227,25 @@ class Regression:
         starts = starts if self.order > 1 else starts[: len(STARTS[1])]
         table = self.prior.new_tensor(starts if filtered else [(0, 0, 0)])
         phi = torch.nn.functional.pad(table[:, 1:], (0, self.order))[:, : self.order]
-        found = self._search(table[:, 0], phi, controlled)
+        begun = [self._starts(table[:, 0], phi, controlled)]
+        lags = [
+            lag for lag in INSTRUMENT_LAGS if controlled and lag + INSTRUMENT_STEPS <= self.order
+        ]
+        begun += map(self._instrumented_start, lags)
+        found = self._search(*map(torch.cat, zip(*begun, strict=True)))
         each = torch.arange(self.actions, device=table.device)
         if filtered and self.actions > 1:
             # Sources often share a spectrum, so the richest filter is tried on every direction.
             best = found[3].view(-1, self.actions).argmin(dim=0) * self.actions + each
             filters = self._split(found[0][best])[1]
             richest = filters.norm(dim=1).argmax(dim=0, keepdim=True)
-            again = self._search(found[2][best][richest], filters[richest], controlled)
+            again = self._search(
+                *self._starts(found[2][best][richest], filters[richest], controlled)
+            )
             found = tuple(map(torch.cat, zip(found, again, strict=True)))
         parameters, precision, orders, losses = found
 
-        # Of tied minima, the one with the least fresh noise, and so the least g, is taken. The
-        # others are its rivals.
+        # Of tied minima, the one with the least fresh noise, and so the least g, is taken.
         losses = losses.view(-1, self.actions)
         directions = self._directions.T.repeat(len(losses), 1)
         if judge is not None:
@@ -227,7 +255,9 @@ class Regression:
         noise = self._variance(directions, uncontrolled).view_as(losses)
         best = torch.where(tied, noise, torch.inf).argmin(dim=0) * self.actions + each
         thetas = parameters[:, : self.features]
-        rivals = torch.where(tied[..., None], thetas.unflatten(0, losses.shape), thetas[best])
+        rivals = torch.where(
+            self._plausible(losses)[..., None], thetas.unflatten(0, losses.shape), thetas[best]
+        )
         if controlled and self.order <= 2:
             rivals = torch.cat([rivals, self._weakly_excluded(parameters[best])])
         longest = torch.where(orders.view_as(losses) == orders.max(), losses, torch.inf)

@@ -1,7 +1,7 @@
 """Rules that are linear in a few features, each fitted with its own model of the noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -114,7 +114,9 @@ def fit_rules(basis: Basis, with_noise: bool) -> list[Rule]:
         estimates[CONTROLLED] = first = whole.fit(filtered=True, controlled=True)
         if first.order < order:
             # Lags that the filter does not need are weak instruments, which pull toward cloning.
-            estimates[CONTROLLED] = regression(actions, first.order).fit(True, True, judge=whole)
+            short = regression(actions, first.order).fit(True, True, judge=whole)
+            others = first.rivals - first.weights + short.weights
+            estimates[CONTROLLED] = replace(short, rivals=torch.cat([short.rivals, others]))
     return [Rule(name, basis, estimate, rows) for name, estimate in estimates.items()]
 
 
