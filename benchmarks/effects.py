@@ -46,7 +46,7 @@ def true_slopes(environment, log):
 
 
 def measure(part, index):
-    rng, kind = np.random.default_rng([PARTS.index(part), index]), list(KINDS)[index % len(KINDS)]
+    rng, kind = np.random.default_rng([PARTS[part], index]), list(KINDS)[index % len(KINDS)]
     drawn = {
         "system": int(rng.integers(10**6)),
         "confounding": str(rng.choice(["state", "action"])),

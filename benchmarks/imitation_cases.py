@@ -116,7 +116,7 @@ def plants(part, seeds):
 
 def unconfounded(part, seeds):
     """White noise that acts on the plant, or lasting noise that is only in the log."""
-    rng, cases = _stream(part, "unconfounded"), []
+    rng, cases = _stream(part, "unconfounded plants"), []
     for seed in _seeds(part, seeds):
         for columns in UNCONFOUNDED_COLUMNS:
             lasting = bool(rng.random() < 0.3)

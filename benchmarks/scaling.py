@@ -1,6 +1,7 @@
 """`ppo-cts` on feeding with 2 and with 40 env runners, and what 40 real cores should give.
 
-python benchmarks/scaling.py [--runners 2 --runners 40] [--preset paper]
+python benchmarks/scaling.py [--runners 2 --runners 40] [--preset paper] [--epochs 2]
+    [--backend assistive-gym]
 
 The runners are real processes that share one of this machine's CPUs, and 40 need about 16 GB.
 So the wall clock says nothing of a cluster, and the projection is made from CPU seconds: an
@@ -23,8 +24,8 @@ from confoundry.online.methods import PpoCts
 from confoundry.online.transitions import RewardCallback, Transitions
 
 BATCH_SIZE = 19_200
-# Without these, some iterations would hold a validation and others not.
-EVEN_ITERATIONS = {"validation_share": 0.0, "probe_episodes": 0}
+# As in the middle of a long run: the gradient is compiled, and no iteration holds a validation.
+EVEN_ITERATIONS = {"compile": True, "validation_share": 0.0, "probe_episodes": 0}
 
 
 class Stopwatch(RewardCallback):
@@ -77,6 +78,8 @@ def main(
     runners: Annotated[list[int], typer.Option()] = [2, 40],  # noqa: B006
     iterations: Annotated[int, typer.Option(ge=3)] = 4,
     preset: str = "auto",
+    epochs: int | None = None,
+    backend: str = "mujoco",
 ) -> None:
     os.chdir(Path(__file__).parent)
     print("| Runners | Batch | Distinct streams | Serial | All runners | Slowest runner ", end="")
@@ -85,9 +88,11 @@ def main(
         method = {"name": "scaling:Timed", "preset": preset, **EVEN_ITERATIONS}
         method |= {"batch_size": BATCH_SIZE, "steps": iterations * BATCH_SIZE}
         method |= {"env_runners": count, "cpus_per_runner": 1 / count, "checkpoint_seconds": 1e6}
+        method |= {"epochs": epochs} if epochs else {}
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "scaling.yaml")
-            experiment = {"env": "feeding", "demos": {"episodes": 20}, "methods": [method]}
+            experiment = {"env": {"name": "feeding", "backend": backend}, "methods": [method]}
+            experiment |= {"demos": {"episodes": 20}, "evaluation": {"episodes": 1}}
             file.write_text(json.dumps(experiment))
             (row,) = run_experiment(file, Path(folder, "out"), cpus=2).results.table.itertuples()
         if row.status != "ok":

@@ -54,7 +54,10 @@ class Analysis(Members):
         distance = _distance_beyond_chance(self.rule, self.rules[0])
         simple = Choice(CLONING, self.cloned)
         if distance > max(NEGLIGIBLE, self.rule.uncertainty) or self.slow.is_context:
-            simple = Choice(self.rule.name, self.policy_of(self.rule.name), distance > MISLEADING)
+            # Curved features can also differ because cloning's network has overfitted.
+            lines_differ = _distance_beyond_chance(self.rule, self.rules[0], lines_only=True) > 0
+            is_biased = distance > MISLEADING and lines_differ
+            simple = Choice(self.rule.name, self.policy_of(self.rule.name), is_biased)
         if len(self.log) < MIN_NETWORK_STEPS or self.cloning_error < MIN_NETWORK_NOISE:
             return Choice(CLONING, self.cloned) if self.is_intricate else simple
         return self._with_network(simple) if self.is_intricate or self.needs_history else simple
@@ -104,14 +107,16 @@ class Analysis(Members):
         return self.autocorrelation.safe_k() if is_noisy else 1
 
 
-def _distance_beyond_chance(rule: Rule, other: Rule) -> float:
+def _distance_beyond_chance(rule: Rule, other: Rule, lines_only: bool = False) -> float:
     """Squared, and over `rule`'s variance; 0 if chance explains it.
 
     This is Hausman's test, with the folds' influences for the spread of the difference.
     """
-    features = other.basis(rule.sample)
+    own_features, features = rule.features.clone(), other.basis(rule.sample)
+    if lines_only:
+        own_features[:, rule.basis.linear :], features[:, other.basis.linear :] = 0, 0
     distance, chance = (
-        float((rule.features @ own - features @ theirs).square().mean((-2, -1)).sum())
+        float((own_features @ own - features @ theirs).square().mean((-2, -1)).sum())
         for own, theirs in (
             (rule.estimate.weights, other.estimate.weights),
             (rule.estimate.influence, other.estimate.influence),
