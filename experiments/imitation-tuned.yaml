@@ -1,17 +1,15 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
-# The first paper's tasks, with an equal search for every method on each. A day on 2 cores.
+# The first paper's tasks, with an equal search for each baseline on each. 50 CPU minutes.
 name: imitation-tuned
-env: {name: ticket}
+env: {name: ticket, k: 10}
 methods:
-  - {name: bc, tune: {trials: 20}}
-  - {name: bc-seq, tune: {trials: 20}}
-  - {name: residuil, tune: {trials: 20}}
-  - {name: dml-il, tune: {trials: 20}}
-  - {name: dfiv, tune: {trials: 20}}
-  - {name: deepgmm, tune: {trials: 20}}
-  - {name: auto, tune: {trials: 20}}
+  - {name: dml-il, tune: {trials: 6}}
+  - {name: bc, tune: {trials: 6}}
+  - {name: bc-seq, tune: {trials: 6}}
+  - {name: residuil, tune: {trials: 6}}
+  - {name: dfiv, tune: {trials: 6}}
+  - {name: deepgmm, tune: {trials: 6}}
 sweep:
   env.name: [ticket, half-cheetah, hopper, ant]
-  env.k: [1, 20]
-seeds: 5
-evaluation: {episodes: 20}
+seeds: [41, 42, 43]
+evaluation: {episodes: 10}
