@@ -42,7 +42,7 @@ class Stopwatch(RewardCallback):
         runners = sorted(
             (p for p in siblings if "FastEnvRunner" in " ".join(p.cmdline())), key=lambda p: p.pid
         )
-        assert len(runners) == self.runners
+        assert len(runners) == self.runners, f"{len(runners)} runners are alive."
         self.clocks.append([time.process_time(), *(sum(p.cpu_times()[:2]) for p in runners)])
         self.batch_sizes.add(len(batch))
         if len(self.clocks) == 1:

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 
+import psutil
 import pytest
 from tests.experiment.runs import (
     BC,
@@ -60,6 +61,18 @@ def test_kill_then_ctrl_c_then_termination_then_a_dead_trial(project):
     assert_whole(project, project.out)
     assert [float(row["resumed_from"]) for row in rows(project.out)[1::2]] == [5, 5]
     assert [row["resumed"] for row in rows(project.out)] == ["False", "True"] * 2
+
+
+@pytest.mark.slow
+def test_rays_memory_monitor_ends_a_run_with_a_message(project):
+    memory, room = psutil.virtual_memory(), 4 * 2**30
+    threshold = (memory.total - memory.available + room) / memory.total
+    project.plant("hang-0-2")
+    driver = project.start_run(RAY_memory_usage_threshold=str(threshold))
+    project.wait_for("hang-0-2", driver)
+    ballast = b"x" * (room + 2**30)
+    assert "ran out of memory" in finish(driver, 2)
+    del ballast
 
 
 @pytest.mark.slow

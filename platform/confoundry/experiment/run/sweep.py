@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from ray import cloudpickle, tune
+from ray.exceptions import OutOfMemoryError
 
 from confoundry.data.demonstrations import Demonstrations
+from confoundry.errors import ConfoundryError
 from confoundry.experiment.events import Update, failure
 from confoundry.experiment.run.capacity import Capacity, present_capacity
 from confoundry.experiment.run.execution import execute
@@ -58,13 +60,23 @@ def run_on_tune(
             tune.with_parameters(_trainable, logs=logs, watchdog=watchdog),
             lambda config: tune.PlacementGroupFactory(config["bundles"]),
         )
-        tune.Tuner(
+        tuner = tune.Tuner(
             trainable,
             tune_config=tune.TuneConfig(search_alg=queue, num_samples=-1, reuse_actors=True),
             run_config=tune.RunConfig(
                 storage_path=scratch, verbose=0, stop=queue.prunes, callbacks=[_Relay(queue)]
             ),
-        ).fit()
+        )
+        try:
+            tuner.fit()
+        except RuntimeError as error:
+            # Tune survives a trial's death, except at the hands of Ray's memory monitor.
+            if not isinstance(error.__cause__, OutOfMemoryError):
+                raise
+            raise ConfoundryError(
+                "The machine ran out of memory, so Ray ended a trial. Finished trials are kept. "
+                "Run again with fewer --cpus or env runners, or with more memory free."
+            ) from error
 
 
 def _trainable(
