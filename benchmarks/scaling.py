@@ -3,9 +3,10 @@
 python benchmarks/scaling.py [--runners 2 --runners 40] [--preset paper] [--epochs 2]
     [--backend assistive-gym]
 
-The runners are real processes that share one of this machine's CPUs, and 40 need about 16 GB.
+The runners are real processes that share one of this machine's CPUs, and 40 need about 19 GB.
 So the wall clock says nothing of a cluster, and the projection is made from CPU seconds: an
-iteration takes the trial's own process plus its slowest runner.
+iteration takes the trial's own process plus its slowest runner. The speed-up is over the first
+row's work on one core, since many runners with a copy each do the same steps less efficiently.
 """
 
 import json
@@ -84,6 +85,7 @@ def main(
     os.chdir(Path(__file__).parent)
     print("| Runners | Batch | Distinct streams | Serial | All runners | Slowest runner ", end="")
     print("| Serial share | Projected iteration | Projected speed-up |\n" + "|---" * 9 + "|")
+    one_core = None
     for count in runners:
         method = {"name": "scaling:Timed", "preset": preset, **EVEN_ITERATIONS}
         method |= {"batch_size": BATCH_SIZE, "steps": iterations * BATCH_SIZE}
@@ -97,10 +99,11 @@ def main(
             (row,) = run_experiment(file, Path(folder, "out"), cpus=2).results.table.itertuples()
         if row.status != "ok":
             raise SystemExit(row.error)
-        one_core, projected = row.serial + row.sampling, row.serial + row.slowest
+        total, projected = row.serial + row.sampling, row.serial + row.slowest
+        one_core = one_core or total
         print(
             f"| {count} | {row.batch:,.0f} | {row.streams:.0f} | {row.serial:.2f} s "
-            f"| {row.sampling:.2f} s | {row.slowest:.2f} s | {row.serial / one_core:.0%} "
+            f"| {row.sampling:.2f} s | {row.slowest:.2f} s | {row.serial / total:.0%} "
             f"| {projected:.2f} s | {one_core / projected:.1f} |",
             flush=True,
         )
