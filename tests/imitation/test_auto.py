@@ -127,6 +127,7 @@ def test_a_weak_instrument_does_not_lead_to_the_likelihoods_false_optimum(relati
     assert relative_error(policy, log, clean.actions) < 0.01  # Cloning's is 0.55.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "drawn",
     [
