@@ -23,10 +23,10 @@ def statuses(project):
     return sorted(run.info.status for run in mlflow_runs(project.out).values())
 
 
-def test_kill_then_ctrl_c_then_termination_then_a_dead_trial(project):
+def test_kill_then_ctrl_c_then_a_dead_trial(project):
     """One story, since each start of Ray costs seconds."""
     project.write(methods=["zero", project.counting], seeds=2)
-    project.plant("hang-0-2", "hang-0-4", "hang-0-5", "die-1-5")
+    project.plant("hang-0-2", "hang-0-4", "die-1-5")
 
     driver = project.start_run()
     project.wait_for("hang-0-2", driver)
@@ -46,21 +46,25 @@ def test_kill_then_ctrl_c_then_termination_then_a_dead_trial(project):
     wait_until(lambda: not project.processes(), seconds=10)
     assert statuses(project) == ["FINISHED", "KILLED"]
 
+    output = project.run()
+    assert "4 trials, 1 already finished" in output
+    assert "counting seed=1: its process died" in output
+    assert project.processes() == []
+    assert_whole(project, project.out)
+    assert [float(row["resumed_from"]) for row in rows(project.out)[1::2]] == [4, 5]
+    assert [row["resumed"] for row in rows(project.out)] == ["False", "True"] * 2
+
+
+@pytest.mark.slow
+def test_termination_stops_a_run_as_ctrl_c_does(project):
+    project.plant("hang-0-5")
     driver = project.start_run()
     project.wait_for("hang-0-5", driver)
     driver.terminate()
     output = finish(driver, 130)
     assert ("the same command resumes" in output, "SIGTERM" in output) == (True, False)
     wait_until(lambda: not project.processes(), seconds=10)
-    assert statuses(project) == ["FINISHED", "KILLED"]
-
-    output = project.run()
-    assert "4 trials, 1 already finished" in output
-    assert "counting seed=1: its process died" in output
-    assert project.processes() == []
-    assert_whole(project, project.out)
-    assert [float(row["resumed_from"]) for row in rows(project.out)[1::2]] == [5, 5]
-    assert [row["resumed"] for row in rows(project.out)] == ["False", "True"] * 2
+    assert statuses(project) == ["KILLED"]
 
 
 @pytest.mark.slow

@@ -115,6 +115,7 @@ def test_tiny_logs_give_a_policy_and_say_what_was_not_tested(lengths):
     assert policy.diagnostics["tested"] == (sum(lengths) - len(lengths) >= 200)
 
 
+@pytest.mark.slow
 def test_a_weak_instrument_does_not_lead_to_the_likelihoods_false_optimum(relative_error):
     options = {"system": 1005, "k": 7, "confounding": "action", "episode_steps": 20_000}
     environment = confoundry.get_environment("synthetic", **options)
