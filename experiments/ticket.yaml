@@ -6,7 +6,7 @@ demos: {episodes: 40}
 evaluation: {episodes: 50}
 methods:
   [bc, bc-seq, residuil, dml-il, {name: dml-il, loss: independent, label: dml-il (independent)},
-   dfiv, deepgmm, iv, auto, expert, oracle, zero]
+   dfiv, deepgmm, iv, control-function, auto, expert, oracle, zero]
 sweep:
   env.k: [1, 5, 10, 20]
 seeds: 5
