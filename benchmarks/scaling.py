@@ -1,12 +1,13 @@
 """`ppo-cts` on feeding with 2 and with 40 env runners, and what 40 real cores should give.
 
-python benchmarks/scaling.py [--runners 2 --runners 40] [--preset paper] [--epochs 2]
+python benchmarks/scaling.py [--runners 2 --runners 40] [--options '{overlap: false}']
     [--backend assistive-gym]
 
 The runners are real processes that share one of this machine's CPUs, and 40 need about 19 GB.
 So the wall clock says nothing of a cluster, and the projection is made from CPU seconds: an
-iteration takes the trial's own process plus its slowest runner. The speed-up is over the first
-row's work on one core, since many runners with a copy each do the same steps less efficiently.
+iteration takes the trial's own process plus its slowest runner. With `overlap`, that runner and the
+thread that deals with the runners work beside the learner. The speed-up is over the first row's
+work on one core, since many runners with few copies each do the same steps less efficiently.
 """
 
 import json
@@ -19,12 +20,13 @@ from typing import Annotated
 import numpy as np
 import psutil
 import typer
+from ruamel.yaml import YAML
 
 from confoundry import Learned, Task, run_experiment
 from confoundry.online.methods import PpoCts
 from confoundry.online.transitions import RewardCallback, Transitions
 
-BATCH_SIZE = 19_200
+AT_SCALE = {"batch_size": 19_200, "overlap": True}
 # As in the middle of a long run: the gradient is compiled, and no iteration holds a validation.
 EVEN_ITERATIONS = {"compile": True, "validation_share": 0.0, "probe_episodes": 0}
 
@@ -44,7 +46,8 @@ class Stopwatch(RewardCallback):
             (p for p in siblings if "FastEnvRunner" in " ".join(p.cmdline())), key=lambda p: p.pid
         )
         assert len(runners) == self.runners, f"{len(runners)} runners are alive."
-        self.clocks.append([time.process_time(), *(sum(p.cpu_times()[:2]) for p in runners)])
+        own = time.thread_time(), time.process_time()
+        self.clocks.append([*own, *(sum(p.cpu_times()[:2]) for p in runners)])
         self.batch_sizes.add(len(batch))
         if len(self.clocks) == 1:
             # Each runner's share of the first batch opens with its first patient and action.
@@ -68,18 +71,18 @@ class Timed(PpoCts):
         metrics = {
             "batch": batch_size,
             "streams": watch.streams,
-            "serial": spent[:, 0].mean(),
-            "sampling": spent[:, 1:].sum(axis=1).mean(),
-            "slowest": spent[:, 1:].max(axis=1).mean(),
+            "serial": spent[:, 1].mean(),
+            "dealing": (spent[:, 1] - spent[:, 0]).mean(),
+            "sampling": spent[:, 2:].sum(axis=1).mean(),
+            "slowest": spent[:, 2:].max(axis=1).mean(),
         }
         return Learned(None, metrics)
 
 
 def main(
     runners: Annotated[list[int], typer.Option()] = [2, 40],  # noqa: B006
-    iterations: Annotated[int, typer.Option(ge=3)] = 4,
-    preset: str = "auto",
-    epochs: int | None = None,
+    iterations: Annotated[int, typer.Option(min=4)] = 6,
+    options: str = "{}",
     backend: str = "mujoco",
 ) -> None:
     os.chdir(Path(__file__).parent)
@@ -87,10 +90,10 @@ def main(
     print("| Serial share | Projected iteration | Projected speed-up |\n" + "|---" * 9 + "|")
     one_core = None
     for count in runners:
-        method = {"name": "scaling:Timed", "preset": preset, **EVEN_ITERATIONS}
-        method |= {"batch_size": BATCH_SIZE, "steps": iterations * BATCH_SIZE}
+        method = {"name": "scaling:Timed", **EVEN_ITERATIONS, **AT_SCALE}
+        method |= YAML(typ="safe").load(options)
+        method |= {"steps": iterations * method["batch_size"]}
         method |= {"env_runners": count, "cpus_per_runner": 1 / count, "checkpoint_seconds": 1e6}
-        method |= {"epochs": epochs} if epochs else {}
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "scaling.yaml")
             experiment = {"env": {"name": "feeding", "backend": backend}, "methods": [method]}
@@ -100,6 +103,8 @@ def main(
         if row.status != "ok":
             raise SystemExit(row.error)
         total, projected = row.serial + row.sampling, row.serial + row.slowest
+        if method["overlap"]:
+            projected = max(row.serial, row.dealing + row.slowest)
         one_core = one_core or total
         print(
             f"| {count} | {row.batch:,.0f} | {row.streams:.0f} | {row.serial:.2f} s "

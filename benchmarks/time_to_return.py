@@ -48,7 +48,7 @@ MOST_STEPS, EPISODES = 500_000, 20
 
 
 class Stopwatch:
-    """Ends the process once both figures are known, or at `most_seconds`."""
+    """Ends the process once both figures are known, or the target is given up at `most_seconds`."""
 
     def __init__(self, goal: Goal, most_seconds: float) -> None:
         self.goal, self.most_seconds, self.found = goal, most_seconds, {}
@@ -59,7 +59,7 @@ class Stopwatch:
             self.found |= {"seconds": round(seconds, 1), "steps": steps}
         if steps >= self.goal.equal_steps:
             self.found.setdefault("return", round(mean_return))
-        if len(self.found) == 3 or seconds > self.most_seconds:
+        if "return" in self.found and ("seconds" in self.found or seconds > self.most_seconds):
             raise SystemExit
 
 

@@ -13,6 +13,7 @@ from ray.rllib.algorithms.ppo.torch.ppo_torch_learner import PPOTorchLearner
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.training_data import TrainingData
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
+from scipy.stats import norm
 
 from confoundry import get_environment
 from confoundry.online.advantages import estimate_advantages
@@ -112,6 +113,25 @@ def test_advantages_loss_and_gradient_equal_stock_rllibs(name):
     inputs = (weights.detach(), torch.tensor(0.4), *columns, their_advantages, their_targets)
     torch.testing.assert_close(fast.loss(*inputs), loss[DEFAULT_MODULE_ID].float())
     torch.testing.assert_close(fast.gradient(*inputs), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_a_batch_from_an_earlier_policy_is_weighed_by_the_ratio_of_the_two_densities():
+    learner, batch = fast_learner_and_batch("Pendulum-v1")
+    network, seen = learner.network, batch.transitions.observations
+
+    def density():
+        graph, deviations = network.explorer()
+        return norm.pdf(batch.samples, graph(seen[:, None]), deviations)[:, 0]
+
+    earlier, behaviour = density(), network.log_probabilities(seen, batch.samples)
+    noise = torch.randn(network.weights.shape, generator=torch.Generator().manual_seed(0))
+    network.weights.data += 0.3 * noise
+    ratios, state = density() / earlier, network.get_state()
+    plain = learner.prepare(batch, batch.progress)[4]
+    network.set_state(state)
+    weighed = learner.prepare(batch, batch.progress, behaviour)[4]
+    assert ratios.min() < 0.5 < 2 < ratios.max()
+    np.testing.assert_allclose(weighed / plain, ratios.clip(max=2), rtol=1e-3)
 
 
 def gradient_inputs(name):

@@ -136,13 +136,15 @@ def test_a_seed_decides_a_run_and_uncorrected_weights_stay_as_recorded():
     assert runs[0].metrics["effective_sample_size"] == pytest.approx(10)
 
 
-@pytest.mark.parametrize("name", ["lane", "Pendulum-v1"])
-def test_a_run_resumed_from_any_checkpoint_equals_an_undisturbed_one(name):
+@pytest.mark.parametrize(
+    "name, overlap", [("lane", False), ("Pendulum-v1", False), ("Pendulum-v1", True)]
+)
+def test_a_run_resumed_from_any_checkpoint_equals_an_undisturbed_one(name, overlap):
     environment = get_environment(name, **({"beta": 1.0} if name == "lane" else {"context": [2]}))
     log = record_demonstrations(environment, 4, actor=None if name == "lane" else random_actor)
     options = {"kl_coefficient": 0.2, "decay": True, "cloning_steps": 20, "critic_steps": 2}
     options |= {"validation_episodes": 2, "warm_up": 1, "copies": 4, "checkpoint_seconds": 0}
-    method, saved = PpoCts(steps=1792, probe_episodes=4, **options, **SMALL), []
+    method, saved = PpoCts(steps=1792, probe_episodes=4, overlap=overlap, **options, **SMALL), []
     whole, curves = learn(method, environment, log, save_checkpoint=saved.append)
     assert checkpoint.decode(saved[-1])["kl_coefficient"] != pytest.approx(0.2)
     for index in (0, 2, len(saved) - 1):

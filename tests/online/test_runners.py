@@ -12,9 +12,10 @@ import pytest
 import ray
 from ray.rllib.algorithms.ppo import PPOConfig
 
-from confoundry import ConfoundryError, Demonstrations, Environment, get_environment
+from confoundry import ConfoundryError, Demonstrations, Environment, Task, get_environment
 from confoundry.experiment.run.ray_session import ray_session
 from confoundry.online.bonus import DivergenceBonus
+from confoundry.online.methods import Ppo
 from confoundry.online.networks import perceptron_policy
 from confoundry.online.rllib import sampler as sampling
 from confoundry.online.rllib import with_reward_callback
@@ -128,6 +129,17 @@ def test_runners_give_the_same_batches_as_none_also_when_they_are_killed(cluster
                 if remote.healthy_runners == 3:
                     break
             assert len(set(process_ids()) - set(before)) == victims
+
+
+@pytest.mark.slow
+def test_overlapped_runners_teach_the_same_policy_as_none(cluster):
+    options = {"steps": 64, "batch_size": 16, "copies": 2, "cpus_per_runner": 0.25}
+    local, remote, unlagged = (
+        Ppo(env_runners=runners, overlap=overlap, **options).learn(Task(Count(), None, 0)).policy
+        for runners, overlap in ((0, True), (2, True), (0, False))
+    )
+    seen = np.ones((1, 1, 2))
+    assert local.graph(seen) == remote.graph(seen) != unlagged.graph(seen)
 
 
 @pytest.mark.slow

@@ -66,6 +66,8 @@ class Ppo(PpoSettings, Method):
         start = self.resolved(environment).start
         if self.stock and start != "scratch":
             raise ConfoundryError("'stock' starts only from scratch. Remove it, or 'start'.")
+        if self.stock and self.overlap:
+            raise ConfoundryError("'stock' cannot overlap sampling. Remove it, or 'overlap'.")
         if start == "clone" and not self.uses_demonstrations:
             raise ConfoundryError(
                 f"'{self.name}' reads no log to clone. Use ppo-demos, with `bonus_weight: 0`."
@@ -85,7 +87,7 @@ class Ppo(PpoSettings, Method):
         runners = min(cpus, self.resolved(environment).copies)
         if self.env_runners != "auto" or self.stock or runners < 2 or not worth_it:
             return self
-        # The trial's own core is idle while they sample.
+        # Without `overlap`, the trial's own core is idle while they sample.
         share = math.floor(100 * min(1, (cpus - 1) / runners)) / 100
         return self.resolved(environment).model_copy(
             update={"env_runners": runners, "cpus_per_runner": share}

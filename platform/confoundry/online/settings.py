@@ -150,6 +150,8 @@ class PpoSettings(Options):
     env_runners: NonNegativeInt | Literal["auto"] = "auto"
     """Ray actors that step environments; 0 steps them in the trial's own process. `auto` is 0,
     unless a sweep leaves cores idle. The result is the same."""
+    overlap: bool = False
+    """Sample the next batch while learning from this one, which is then one update old."""
     cpus_per_runner: PositiveFloat = 1.0
     copies: PositiveInt = 16
     """Copies of the environment to share out among the runners, each of which gets at least one."""

@@ -1,9 +1,11 @@
 """PPO on the lean runner and the tight learner."""
 
+import copy
 import dataclasses
 import time
 from collections import deque
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,10 @@ from confoundry.online.cloning import Examples
 from confoundry.online.rllib.config import ppo_config
 from confoundry.online.rllib.learner import FastLearner
 from confoundry.online.rllib.module import FlatActorCritic
+from confoundry.online.rllib.runner import Fragment
 from confoundry.online.rllib.sampler import Sampler
 from confoundry.online.settings import PpoSettings
-from confoundry.online.transitions import RewardCallback, paid_rewards
+from confoundry.online.transitions import RewardCallback, Transitions, paid_rewards
 from confoundry.policy.policy import Policy
 
 RECENT_EPISODES = 20
@@ -58,6 +61,8 @@ class FastPPO:
         self.learner: FastLearner = config.build_learner(spaces=spaces)
         self.learner.examples = examples
         self.network = self.learner.network
+        self._waiting: tuple[Fragment, dict[str, np.ndarray]] | None = None
+        """With `overlap`: the batch to learn from next, and the weights that sampled it."""
         self._recent = {
             name: deque[float](maxlen=RECENT_EPISODES) for name in ("return", "success")
         }
@@ -73,22 +78,49 @@ class FastPPO:
     def iterate(self, share_done: float) -> dict[str, float]:
         """Sample a batch, learn from it, and give the curves' values."""
         started, step = time.perf_counter(), self.steps
-        batch = self.sampler.sample(*self.network.explorer())
-        sampled, steps = time.perf_counter(), batch.transitions
-        paid = dataclasses.replace(steps, rewards=paid_rewards(self.callback, steps))
-        # After a step, by the environment's own reward.
-        progress = batch.progress + np.column_stack([np.ones(len(steps)), steps.rewards])
-        self.learner.learn(dataclasses.replace(batch, transitions=paid), progress, step, share_done)
-        finished = time.perf_counter()
+        if self.settings.overlap:
+            batch, learning = self._sample_while_learning(step, share_done)
+        else:
+            batch = self.sampler.sample(*self.network.explorer())
+            learning = self._learn(batch, None, step, share_done)
+        seconds, steps = time.perf_counter() - started, batch.transitions
         return {
             **self._episode_mean("return", batch.returns),
             **self._episode_mean("success", batch.successes),
             "reward_per_step": float(steps.rewards.mean()),
-            "steps_per_second": len(steps) / (finished - started),
-            "sample_seconds": sampled - started,
-            "learn_seconds": finished - sampled,
+            "steps_per_second": len(steps) / seconds,
+            "sample_seconds": seconds - learning,
+            "learn_seconds": learning,
             "healthy_runners": self.sampler.healthy_runners,
         }
+
+    def _sample_while_learning(self, step: int, share_done: float) -> tuple[Fragment, float]:
+        """Both end here, so validation and checkpoints never meet a batch under way."""
+        weights, explorer, learning = self.weights(), copy.deepcopy(self.network.explorer()), 0.0
+        with ThreadPoolExecutor(1) as waiter:
+            # A simulator in this process stays on the thread that made it.
+            ahead = waiter.submit(self.sampler.sample, *explorer) if self.sampler.runners else None
+            if self._waiting is not None:
+                learning = self._learn(*self._waiting, step - self.settings.batch_size, share_done)
+            batch = ahead.result() if ahead else self.sampler.sample(*explorer)
+        self._waiting = batch, weights
+        return batch, learning
+
+    def _learn(
+        self, batch: Fragment, sampled_by: Mapping[str, Any] | None, step: int, share_done: float
+    ) -> float:
+        """The seconds that it took. `sampled_by` are weights, if not the present ones."""
+        started, steps, behaviour = time.perf_counter(), batch.transitions, None
+        if sampled_by is not None:
+            earlier = copy.deepcopy(self.network)
+            earlier.set_state(sampled_by)
+            behaviour = earlier.log_probabilities(steps.observations, batch.samples)
+        paid = dataclasses.replace(steps, rewards=paid_rewards(self.callback, steps))
+        # After a step, by the environment's own reward.
+        progress = batch.progress + np.column_stack([np.ones(len(steps)), steps.rewards])
+        batch = dataclasses.replace(batch, transitions=paid)
+        self.learner.learn(self.learner.prepare(batch, progress, behaviour), step, share_done)
+        return time.perf_counter() - started
 
     def _episode_mean(self, name: str, values: np.ndarray) -> dict[str, float]:
         values = values[~np.isnan(values)]
@@ -109,6 +141,7 @@ class FastPPO:
 
     def get_state(self) -> dict[str, Any]:
         return {
+            "waiting": self._waiting and [dataclasses.asdict(self._waiting[0]), self._waiting[1]],
             "learner": self.learner.get_state([COMPONENT_RL_MODULE, COMPONENT_OPTIMIZER]),
             "recent": {name: list(values) for name, values in self._recent.items()},
             "kl_coefficient": self.learner.kl_coefficient.item(),
@@ -119,6 +152,10 @@ class FastPPO:
         self.learner.kl_coefficient.fill_(state["kl_coefficient"])
         for name, values in state["recent"].items():
             self._recent[name].extend(values)
+        if waiting := state.get("waiting"):
+            columns, weights = waiting
+            steps = Transitions(**columns["transitions"])
+            self._waiting = Fragment(**columns | {"transitions": steps}), weights
 
     def close(self) -> None:
         """The sampler is its owner's to close."""

@@ -22,6 +22,8 @@ from confoundry.online.rllib.runner import Fragment
 from confoundry.online.settings import PpoSettings
 
 CLONING_ROWS = 128
+GREATEST_IMPORTANCE = 2.0
+"""Of a step that an earlier policy took. The cap bounds the gradient's variance."""
 
 
 class FastLearner(PPOTorchLearner):
@@ -84,8 +86,18 @@ class FastLearner(PPOTorchLearner):
         return losses.mean() + weight * cloning_loss(predicted, logged)
 
     @torch.no_grad()
-    def prepare(self, batch: Fragment, next_progress: np.ndarray) -> list[Tensor]:
-        """The columns that `loss` takes. The running moments take in the batch on the way."""
+    def prepare(
+        self, batch: Fragment, next_progress: np.ndarray, behaviour: np.ndarray | None = None
+    ) -> list[Tensor]:
+        """The columns that `loss` takes. The running moments take in the batch on the way.
+
+        Args:
+            batch: with the rewards to learn from.
+            next_progress: (N, 2) after each step.
+            behaviour: (N,) the samples' log probabilities, if an earlier policy drew them. It
+                weighs the advantages, while the clipping keeps to the present policy: the decoupled
+                objective of "Batch size-invariance for policy optimization".
+        """
         network, steps = self.network, batch.transitions
         observations, progress = self._tensor(steps.observations), self._tensor(batch.progress)
         samples = network.standardised_samples(self._tensor(batch.samples))
@@ -107,23 +119,18 @@ class FastLearner(PPOTorchLearner):
         if network.progress_moments is not None:
             network.progress_moments.update(progress)
         network.return_moments.update(targets)
-        return [
-            network.inputs(observations, progress),
-            samples,
-            old_outputs,
-            self.distribution(old_outputs).logp(samples),
-            self._tensor((advantages - advantages.mean()) / (advantages.std() or 1)).float(),
-            network.return_moments(targets)[:, 0],
-        ]
+        present = self.distribution(old_outputs).logp(samples)
+        gains = self._tensor((advantages - advantages.mean()) / (advantages.std() or 1)).float()
+        if behaviour is not None:
+            gains *= (present - self._tensor(behaviour)).exp().clamp(max=GREATEST_IMPORTANCE)
+        inputs, targets = network.inputs(observations, progress), network.return_moments(targets)
+        return [inputs, samples, old_outputs, present, gains, targets[:, 0]]
 
     def _tensor(self, array: np.ndarray | Tensor | float) -> Tensor:
         return torch.as_tensor(array, device=self.network.weights.device)
 
-    def learn(
-        self, batch: Fragment, next_progress: np.ndarray, step: int, share_done: float
-    ) -> None:
+    def learn(self, columns: list[Tensor], step: int, share_done: float) -> None:
         """An iteration's updates. `step` and `share_done` are as they were before the batch."""
-        columns = self.prepare(batch, next_progress)
         self._descend(columns, step, share_done)
         if not self.network.weights.isfinite().all():
             raise ConfoundryError(

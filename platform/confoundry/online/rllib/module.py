@@ -89,16 +89,27 @@ class FlatActorCritic(TorchRLModule, ValueFunctionAPI):
     def heads(self, weights: Tensor, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The action distribution's inputs, in RLlib's layout, and the standardised values."""
         policy, value, log_std = self.unpack(weights)
-        outputs = self.perceptron(policy, inputs[:, : self.size])
-        if not self.discrete:
-            outputs = torch.cat([outputs, log_std.expand_as(outputs)], dim=1)
+        outputs = self._outputs(policy, log_std, inputs[:, : self.size])
         return outputs, self.perceptron(value, inputs)[:, 0]
+
+    def _outputs(self, policy: Layers, log_std: Tensor, inputs: Tensor) -> Tensor:
+        outputs = self.perceptron(policy, inputs)
+        return outputs if self.discrete else torch.cat([outputs, log_std.expand_as(outputs)], dim=1)
 
     def standardised_samples(self, samples: Tensor) -> Tensor:
         """From the environment's units to those of the action distribution."""
         if self.discrete:
             return samples
         return ((samples - self.output_mean) / self.output_scale).float()
+
+    @torch.no_grad()
+    def log_probabilities(self, observations: np.ndarray, samples: np.ndarray) -> np.ndarray:
+        """(N,) of the policy's draws, which are in the environment's units."""
+        seen, drawn = (torch.as_tensor(a).to(self.weights.device) for a in (observations, samples))
+        policy, _, log_std = self.unpack(self.weights)
+        outputs = self._outputs(policy, log_std, self.observation_moments(seen))
+        distribution = self.get_train_action_dist_cls().from_logits(outputs)
+        return distribution.logp(self.standardised_samples(drawn)).numpy(force=True)
 
     def forward_train(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
         """This and `compute_values` let RLlib's own learner train it, as our reference."""
