@@ -4,7 +4,7 @@
 env: {name: feeding-side, beta: 0.8}
 demos: {episodes: 100}
 methods:
-  - {name: ppo, steps: 60_000}
+  - {name: ppo, preset: continuous, steps: 60_000}
   - bc
   - {name: ppo-demos, steps: 60_000}
   - {name: ppo-cts, steps: 60_000}

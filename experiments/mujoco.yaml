@@ -4,7 +4,7 @@
 env: {name: half-cheetah}
 methods:
   [bc, bc-seq, residuil, dml-il, {name: dml-il, loss: independent, label: dml-il (independent)},
-   dfiv, deepgmm, iv, control-function, auto, expert]
+   dfiv, deepgmm, auto, expert]
 sweep:
   env.name: [half-cheetah, hopper, ant]
   env.k: [1, 20]

@@ -3,7 +3,7 @@
 env: {name: recsim, beta: 1, reward: lottery}
 demos: {episodes: 100}
 methods:
-  - {name: ppo, steps: 60_000}
+  - {name: ppo, preset: discrete, steps: 60_000}
   - {name: ppo-demos, steps: 60_000}
   - {name: ppo-true-weights, steps: 60_000}
   - {name: ppo-cts, steps: 60_000}

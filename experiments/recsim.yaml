@@ -6,7 +6,7 @@ name: recsim
 env: {name: recsim, beta: 1}
 demos: {episodes: 100}
 methods:
-  - {name: ppo, steps: 120000}
+  - {name: ppo, preset: discrete, steps: 120000}
   - {name: ppo-demos, steps: 120000}
   - {name: ppo-cts, steps: 120000}
   - {name: ppo-true-weights, steps: 120000}

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # The fast path beside stock RLlib, with the same callback and settings. For a continuous task:
-#   --set env=InvertedPendulum-v5 --set 'methods=[{name: ppo, steps: 60000, normalize_observations: false}]'
+#   --set env=InvertedPendulum-v5 --set 'methods=[{name: ppo, preset: continuous, steps: 60000, normalize_observations: false}]'
 env: {name: lane, beta: 1}
 demos: {episodes: 100}
 methods:

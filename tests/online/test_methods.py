@@ -263,6 +263,24 @@ def test_the_batch_size_does_not_depend_on_the_number_of_runners(runners, preset
     assert sum(bundle["CPU"] for bundle in method.resources()) == 1 + runners / 4
 
 
+@pytest.mark.parametrize(
+    "method, name, preset",
+    [
+        (Ppo(), "CartPole-v1", "frugal"),
+        (Ppo(env_runners=4), "Pendulum-v1", "frugal"),
+        (Ppo(env_runners=40), "Pendulum-v1", "continuous"),
+        (Ppo(minibatch_size=1024), "Pendulum-v1", "continuous"),
+        (PpoDemos(start="scratch"), "CartPole-v1", "discrete"),
+        (Ppo(), "lane", "discrete"),
+    ],
+)
+def test_small_batches_are_the_default_only_where_they_fit(method, name, preset):
+    environment = get_environment(name)
+    settings = method.resolved(environment)
+    assert settings.preset == preset
+    assert settings.resolved(environment) == settings
+
+
 def test_a_given_option_beats_the_preset_even_at_its_default_value():
     settings = Ppo.parse({"preset": "paper", "epochs": 10}, "ppo").resolved(Aiming())
     assert (settings.epochs, settings.learning_rate) == (10, 5e-5)

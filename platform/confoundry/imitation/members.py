@@ -183,8 +183,9 @@ class Members:
         gain = past.curved_history_gain(self.trainer, self.rule, self.history)
         if gain > LARGE_CURVED_GAIN and self._noise_kurtosis(self.rule) < NEARLY_GAUSSIAN:
             return True
-        test = MomentTest(self.problem, self.rule_k)
-        return gain > CURVED_GAIN and not test(self.rule_residuals).passes
+        if gain <= CURVED_GAIN:
+            return False
+        return not MomentTest(self.problem, self.rule_k)(self.rule_residuals).passes
 
     def _noise_kurtosis(self, rule: Rule) -> float:
         """Of the noise's fresh part: 3 if it is Gaussian."""

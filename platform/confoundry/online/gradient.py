@@ -20,6 +20,8 @@ TensorFunction = Callable[..., Tensor]
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 UPDATES_THAT_REPAY_COMPILING = 10_000
 """Compiling takes 20 s on a new machine and 4 s from the cache, and saves 0.5 ms an update."""
+UPDATES_BEFORE_COMPILING = 5_000
+"""So a run that is stopped early, by a search or by its user, never pays for compiling."""
 
 
 def keep_kernels_between_runs() -> None:

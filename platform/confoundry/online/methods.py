@@ -18,6 +18,7 @@ from confoundry.envs.rollout import stream_seed
 from confoundry.errors import ConfoundryError
 from confoundry.method import Learned, Method, Task
 from confoundry.online.settings import (
+    PRESETS,
     BonusSettings,
     CriticSettings,
     PpoSettings,
@@ -58,6 +59,12 @@ class Ppo(PpoSettings, Method):
     def default_start(self) -> str:
         clones = self.uses_demonstrations and self.preset != "paper" and not self.stock
         return "clone" if clones else "scratch"
+
+    def default_preset(self, environment: Environment, kind: str) -> str:
+        is_plain = not self.uses_demonstrations and self.start in ("auto", "scratch")
+        sizes = {"batch_size", "minibatch_size", "copies", "envs_per_runner"}
+        fits = not sizes & self.model_fields_set and self.runners <= PRESETS["frugal"]["copies"]
+        return "frugal" if is_plain and fits and has_separate_copies(environment) else kind
 
     def files(self) -> dict[str, Path]:
         return {} if self.start in ("auto", "clone", "scratch") else {"start": Path(self.start)}

@@ -46,6 +46,19 @@ PRESETS: dict[str, dict[str, Any]] = {
         "copies": 128,
     },
     "continuous": {"decay": True, "log_std": -0.5},
+    # Where steps cost more than updates, a fresh policy every few hundred steps gains most.
+    "frugal": {
+        "batch_size": 512,
+        "epochs": 8,
+        "learning_rate": 1e-3,
+        "value_learning_rate": 2e-3,
+        "decay": True,
+        "gamma": 0.995,
+        "entropy": 0.005,
+        "activation": "silu",
+        "log_std": -0.3,
+        "copies": 4,
+    },
     # Table 2 of the paper; what it leaves out is RLlib's default.
     "paper": {
         "batch_size": 19_200,
@@ -97,8 +110,9 @@ class PpoSettings(Options):
 
     steps: PositiveInt = 250_000
     """Environment steps in all, those that validate and probe included, rounded up to a batch."""
-    preset: Literal["auto", "discrete", "continuous", "paper"] = "auto"
-    """`auto` goes by the kind of action."""
+    preset: Literal["auto", "frugal", "discrete", "continuous", "paper"] = "auto"
+    """`auto` is `frugal` for plain PPO from scratch on copies that are simulated one by one, if the
+    batch and the copies are left to it. Otherwise it goes by the kind of action."""
     start: str = Field("auto", min_length=1)
     """`clone`, `scratch`, or a saved policy's folder. `auto` is `clone` for a method with a log,
     unless `preset` is `paper` or `stock` is set."""
@@ -172,12 +186,16 @@ class PpoSettings(Options):
         """What `start: auto` means."""
         return "scratch"
 
+    def default_preset(self, environment: Environment, kind: str) -> str:
+        """What `preset: auto` means, for this kind of action."""
+        return kind
+
     def resolved(self, environment: Environment) -> Self:
         """These settings with the start and the presets filled in, and the batch shared out."""
         kind = (
             "discrete" if isinstance(environment.spaces[1], gym.spaces.Discrete) else "continuous"
         )
-        name = kind if self.preset == "auto" else self.preset
+        name = self.default_preset(environment, kind) if self.preset == "auto" else self.preset
         start = self.default_start() if self.start == "auto" else self.start
         preset = PRESETS[name]
         if start != "scratch":
@@ -203,6 +221,7 @@ class PpoSettings(Options):
         return filled.model_copy(
             update={
                 "start": start,
+                "preset": name,
                 "copies": copies,
                 "batch_size": batch_size,
                 "minibatch_size": min(filled.minibatch_size, batch_size),

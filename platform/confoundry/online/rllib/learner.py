@@ -16,7 +16,12 @@ from confoundry.envs.rollout import stream_seed
 from confoundry.errors import ConfoundryError
 from confoundry.online.advantages import estimate_advantages
 from confoundry.online.cloning import Examples, cloning_loss
-from confoundry.online.gradient import UPDATES_THAT_REPAY_COMPILING, compiled, gradient_of
+from confoundry.online.gradient import (
+    UPDATES_BEFORE_COMPILING,
+    UPDATES_THAT_REPAY_COMPILING,
+    compiled,
+    gradient_of,
+)
 from confoundry.online.rllib.module import FlatActorCritic
 from confoundry.online.rllib.runner import Fragment
 from confoundry.online.settings import PpoSettings
@@ -155,13 +160,15 @@ class FastLearner(PPOTorchLearner):
         policy_share = warm * settings.learning_rate / value_rate
         shares = torch.where(self.network.is_policy(), policy_share, 1.0).to(weights)
         generator = torch.Generator().manual_seed(stream_seed(seed, f"shuffle at {step}"))
-        cloning = self._cloning_terms(stream_seed(seed, f"examples at {step}"), share_done)
+        compiles = self._wants_compiling(step)
+        examples_seed = stream_seed(seed, f"examples at {step}")
+        cloning = self._cloning_terms(examples_seed, share_done, compiles)
         for _ in range(settings.epochs):
             # Whole minibatches only, since the compiled gradient takes one shape.
             order = torch.randperm(rows, generator=generator)[: rows - rows % size]
             for minibatch in zip(*(column[order].split(size) for column in columns), strict=True):
                 inputs = (weights, self.kl_coefficient.detach(), *minibatch, *next(cloning))
-                if self.path == "eager" and self._wants_compiling():
+                if self.path == "eager" and compiles:
                     eager, self.gradient = self.gradient, compiled(self.gradient, inputs)
                     self.path = "eager, no compiler" if self.gradient is eager else "compiled"
                 parameter.grad = self.gradient(*inputs)
@@ -170,17 +177,20 @@ class FastLearner(PPOTorchLearner):
                 if before is not None:
                     torch.lerp(before, weights, shares, out=weights)
 
-    def _wants_compiling(self) -> bool:
+    def _wants_compiling(self, step: int) -> bool:
         settings = self.settings
         if settings.compile != "auto":
             return settings.compile
-        updates = settings.steps // settings.minibatch_size * settings.epochs
-        return settings.device == "cpu" and updates >= UPDATES_THAT_REPAY_COMPILING
+        rate = settings.epochs / settings.minibatch_size
+        repays = settings.steps * rate >= UPDATES_BEFORE_COMPILING + UPDATES_THAT_REPAY_COMPILING
+        return settings.device == "cpu" and repays and step * rate >= UPDATES_BEFORE_COMPILING
 
-    def _cloning_terms(self, seed: int, share_done: float) -> Iterator[tuple[Tensor, ...]]:
+    def _cloning_terms(
+        self, seed: int, share_done: float, compiles: bool
+    ) -> Iterator[tuple[Tensor, ...]]:
         size = self.settings.cloning_weight * max(0.0, 1 - share_done / self.settings.anneal)
         # A compiled gradient has one signature, so there the term stays, with a weight of 0.
-        kept = size or (self.settings.cloning_weight and self._wants_compiling())
+        kept = size or (self.settings.cloning_weight and compiles)
         if self.examples is None or not kept:
             return repeat(())
         weight = self._tensor(size)
