@@ -39,15 +39,15 @@ class Stopwatch(RewardCallback):
         self.clocks: list[list[float]] = []
         self.batch_sizes: set[int] = set()
         self.streams = 0
+        self.processes: list[psutil.Process] = []
 
     def __call__(self, batch: Transitions) -> np.ndarray:
-        siblings = psutil.Process().parent().children()
-        runners = sorted(
-            (p for p in siblings if "FastEnvRunner" in " ".join(p.cmdline())), key=lambda p: p.pid
-        )
-        assert len(runners) == self.runners, f"{len(runners)} runners are alive."
+        if not self.processes:  # Once, since the search would count as the trial's own work.
+            siblings = psutil.Process().parent().children()
+            self.processes = [p for p in siblings if "FastEnvRunner" in " ".join(p.cmdline())]
+            assert len(self.processes) == self.runners, f"{len(self.processes)} runners are alive."
         own = time.thread_time(), time.process_time()
-        self.clocks.append([*own, *(sum(p.cpu_times()[:2]) for p in runners)])
+        self.clocks.append([*own, *(sum(p.cpu_times()[:2]) for p in self.processes)])
         self.batch_sizes.add(len(batch))
         if len(self.clocks) == 1:
             # Each runner's share of the first batch opens with its first patient and action.
@@ -86,8 +86,8 @@ def main(
     backend: str = "mujoco",
 ) -> None:
     os.chdir(Path(__file__).parent)
-    print("| Runners | Batch | Distinct streams | Serial | All runners | Slowest runner ", end="")
-    print("| Serial share | Projected iteration | Projected speed-up |\n" + "|---" * 9 + "|")
+    print("| Runners | Batch | Distinct streams | Serial | Of it, dealing | All runners ", end="")
+    print("| Slowest runner | Projected iteration | Projected speed-up |\n" + "|---" * 9 + "|")
     one_core = None
     for count in runners:
         method = {"name": "scaling:Timed", **EVEN_ITERATIONS, **AT_SCALE}
@@ -108,7 +108,7 @@ def main(
         one_core = one_core or total
         print(
             f"| {count} | {row.batch:,.0f} | {row.streams:.0f} | {row.serial:.2f} s "
-            f"| {row.sampling:.2f} s | {row.slowest:.2f} s | {row.serial / total:.0%} "
+            f"| {row.dealing:.2f} s | {row.sampling:.2f} s | {row.slowest:.2f} s "
             f"| {projected:.2f} s | {one_core / projected:.1f} |",
             flush=True,
         )

@@ -48,7 +48,7 @@ MOST_STEPS, EPISODES = 500_000, 20
 
 
 class Stopwatch:
-    """Ends the process once both figures are known, or the target is given up at `most_seconds`."""
+    """Ends the process once both figures are known. It gives the target up at `most_seconds`."""
 
     def __init__(self, goal: Goal, most_seconds: float) -> None:
         self.goal, self.most_seconds, self.found = goal, most_seconds, {}
