@@ -7,7 +7,7 @@ A table is generated if this comment is on the line before it:
 results   the folder's name, or a list of folders to combine as `confoundry compare` does
 metric    a column of results.csv, or a list of them, which are then the columns
 rows      `method` by default, or a swept key
-columns   `method` or a swept key
+columns   `method` or a swept key, or a list of them for each combination
 where     only these rows of results.csv, as in {method: [bc, auto], env.k: 20}
 
 A table whose folder is absent stays as it is.
@@ -15,6 +15,7 @@ A table whose folder is absent stays as it is.
 
 import argparse
 import re
+from itertools import product
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -55,13 +56,17 @@ def markdown(results, metric, rows="method", columns=None, where=None):
         return estimate_text(mean_and_interval(values).clip(*METRICS.get(name, Metric("")).limits))
 
     def title(key, value):
-        return f"`{value}`" if key == "method" else f"{key.rpartition('.')[2]}={value}"
+        named = key in ("method", "env.name")
+        return f"`{value}`" if named else f"{key.rpartition('.')[2]}={value}"
 
     if columns is None:
         corner, across = "", {f"`{name}`": ({}, name) for name in listed(metric)}
     else:
-        corner = f"`{metric}`"
-        across = {title(columns, v): ({columns: v}, metric) for v in values_of(columns)}
+        corner, keys = f"`{metric}`", listed(columns)
+        across = {
+            ", ".join(map(title, keys, values)): (dict(zip(keys, values, strict=True)), metric)
+            for values in product(*map(values_of, keys))
+        }
     lines = [[corner, *across], ["---"] * (len(across) + 1)]
     for value in values_of(rows):
         entries = (entry({rows: value} | point, name) for point, name in across.values())

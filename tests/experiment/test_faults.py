@@ -65,6 +65,8 @@ def test_termination_stops_a_run_as_ctrl_c_does(project):
     assert ("the same command resumes" in output, "SIGTERM" in output) == (True, False)
     wait_until(lambda: not project.processes(), seconds=10)
     assert statuses(project) == ["KILLED"]
+    project.run()
+    assert [(row["status"], float(row["resumed_from"])) for row in rows(project.out)] == [("ok", 5)]
 
 
 @pytest.mark.slow

@@ -171,15 +171,13 @@ def jittered(inputs: Tensor, generator: torch.Generator | None = None) -> Tensor
     return inputs + JITTER * torch.randn(inputs.shape, generator=generator).to(inputs)
 
 
-def cloning_loss(predicted: Tensor, actions: Tensor, weights: Tensor | None = None) -> Tensor:
+def cloning_loss(predicted: Tensor, actions: Tensor) -> Tensor:
     """Huber's loss. Where the expert did one of two things, it follows the commoner, not the mean.
 
     Args:
         predicted: (..., B, A), in deviations of each action.
         actions: the same, or anything that broadcasts to it.
-        weights: (..., B) each row's weight, with a mean of 1.
     """
-    errors = torch.nn.functional.smooth_l1_loss(
-        predicted, actions.expand_as(predicted), reduction="none", beta=HUBER_WIDTH
-    ).mean(dim=-1)
-    return (errors if weights is None else errors * weights).mean()
+    return torch.nn.functional.smooth_l1_loss(
+        predicted, actions.expand_as(predicted), beta=HUBER_WIDTH
+    )

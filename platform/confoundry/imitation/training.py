@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 from torch import Tensor
-from torch.optim.adamw import adamw
 
 from confoundry.errors import ConfoundryError
+from confoundry.imitation.adam import AdamW
 from confoundry.imitation.problem import CHUNK_ROWS, Problem
 from confoundry.imitation.settings import Training
 from confoundry.method import Log, discard
@@ -37,37 +37,6 @@ def one_thread() -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
-
-
-class _AdamW:
-    """torch's own fused update. The class `torch.optim.AdamW` would add 1.1 s of imports."""
-
-    def __init__(self, networks: Sequence[Networks], decay: float, betas: tuple) -> None:
-        self.parameters: list[Tensor] = [p for one in networks for p in one.parameters()]
-        self.means = [torch.zeros_like(p) for p in self.parameters]
-        self.squares = [torch.zeros_like(p) for p in self.parameters]
-        self.steps = [torch.zeros((), device=p.device) for p in self.parameters]
-        self.decay, self.betas = decay, betas
-
-    def descend(self, loss: Tensor, rate: float) -> None:
-        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        with torch.no_grad():
-            adamw(
-                self.parameters,
-                [gradient.contiguous() for gradient in gradients],
-                self.means,
-                self.squares,
-                [],
-                self.steps,
-                fused=True,
-                amsgrad=False,
-                beta1=self.betas[0],
-                beta2=self.betas[1],
-                lr=rate,
-                weight_decay=self.decay,
-                eps=1e-8,
-                maximize=False,
-            )
 
 
 @dataclass
@@ -128,7 +97,8 @@ class Trainer:
             usual = USUAL_EPOCHS * math.sqrt(USUAL_ROWS * len(rows)) / size
             rounds = math.ceil(effort * min(usual, MAX_ROUNDS))
         pieces = math.ceil(size / options.batch_size)
-        optimiser = _AdamW(networks, decay * options.weight_decay, betas)
+        parameters = (parameter for one in networks for parameter in one.parameters())
+        optimiser = AdamW(parameters, decay * options.weight_decay, betas)
         order, best, best_weights = np.empty(0, int), math.inf, None
         for round_ in range(rounds):
             self.progress = round_ / rounds

@@ -55,5 +55,6 @@ def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
     steps = state.pop("steps")
     sampler = {"steps": steps, "restarted_at": steps, "played_steps": 0, "longest": 0}
     added: dict[str, Any] = {"start": "scratch", "selection": {}, "matching": None}
-    added |= {"validation": [0, 0]}
+    (optimizer,) = state["learner"].pop("optimizer").values()
+    added |= {"validation": [0, 0], "adam": optimizer["state"]["state"][0]}
     return state | added | {"sampler": sampler | {"history": np.empty(0)}}

@@ -40,7 +40,8 @@ def plain(text: object) -> str:
 
 def line_styles(names: list[str], references: set[str]) -> Styles:
     """A colour and a marker for each name. References are grey."""
-    colours = itertools.cycle(np.delete(matplotlib.color_sequences["tab10"], 7, axis=0))
+    bright = np.delete(matplotlib.color_sequences["tab10"], 7, axis=0)
+    colours = itertools.cycle([*bright, "black", *(0.55 * bright)])
     markers = itertools.cycle("osD^vP*X<>h")
     return {
         name: {"color": "0.35", "linestyle": REFERENCE_LINES.get(name, "--"), "linewidth": 0.9}

@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from ray.rllib.core import COMPONENT_OPTIMIZER, COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
+import torch
+from ray.rllib.core import COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
 from confoundry.envs.rollout import stream_seed
@@ -142,13 +143,18 @@ class FastPPO:
     def get_state(self) -> dict[str, Any]:
         return {
             "waiting": self._waiting and [dataclasses.asdict(self._waiting[0]), self._waiting[1]],
-            "learner": self.learner.get_state([COMPONENT_RL_MODULE, COMPONENT_OPTIMIZER]),
+            "learner": self.learner.get_state([COMPONENT_RL_MODULE]),
+            "adam": {
+                name: part.numpy(force=True) for name, part in self.learner.adam_state.items()
+            },
             "recent": {name: list(values) for name, values in self._recent.items()},
             "kl_coefficient": self.learner.kl_coefficient.item(),
         }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.learner.set_state(state["learner"])
+        for name, part in self.learner.adam_state.items():
+            part.copy_(torch.tensor(state["adam"][name]))
         self.learner.kl_coefficient.fill_(state["kl_coefficient"])
         for name, values in state["recent"].items():
             self._recent[name].extend(values)

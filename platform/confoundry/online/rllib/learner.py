@@ -14,6 +14,7 @@ from torch import Tensor
 
 from confoundry.envs.rollout import stream_seed
 from confoundry.errors import ConfoundryError
+from confoundry.imitation.adam import AdamW
 from confoundry.online.advantages import estimate_advantages
 from confoundry.online.cloning import Examples, cloning_loss
 from confoundry.online.gradient import (
@@ -54,8 +55,13 @@ class FastLearner(PPOTorchLearner):
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         # Asking RLlib for the GPU would start a Ray with Ray's defaults.
         weights = [self.module[module_id].to(self.settings.device).weights]
-        optimizer = torch.optim.Adam(weights, eps=1e-5, fused=True)
-        self.register_optimizer(module_id=module_id, optimizer=optimizer, params=weights)
+        self.adam = AdamW(weights, epsilon=1e-5)
+
+    @property
+    def adam_state(self) -> dict[str, Tensor]:
+        """Its own tensors, under the names that `torch.optim.Adam` gives them."""
+        adam = self.adam
+        return {"step": adam.steps[0], "exp_avg": adam.means[0], "exp_avg_sq": adam.squares[0]}
 
     def loss(
         self,
@@ -151,10 +157,9 @@ class FastLearner(PPOTorchLearner):
 
     def _descend(self, columns: list[Tensor], step: int, share_done: float) -> None:
         settings, rows, size = self.settings, len(columns[0]), self.settings.minibatch_size
-        parameter, optimizer = self.network.weights, self.get_optimizer()
-        weights, seed = parameter.detach(), self.config.learner_config_dict["seed"]
+        weights, seed = self.network.weights.detach(), self.config.learner_config_dict["seed"]
         value_rate = settings.value_learning_rate or settings.learning_rate
-        optimizer.param_groups[0]["lr"] = value_rate * (1 - settings.decay * share_done)
+        rate = value_rate * (1 - settings.decay * share_done)
         # Adam steps one vector at one rate, so the policy's part is drawn back to its own.
         warm = step >= settings.warm_up * settings.batch_size
         policy_share = warm * settings.learning_rate / value_rate
@@ -171,9 +176,8 @@ class FastLearner(PPOTorchLearner):
                 if self.path == "eager" and compiles:
                     eager, self.gradient = self.gradient, compiled(self.gradient, inputs)
                     self.path = "eager, no compiler" if self.gradient is eager else "compiled"
-                parameter.grad = self.gradient(*inputs)
                 before = None if policy_share == 1 else weights.clone()
-                optimizer.step()
+                self.adam.step([self.gradient(*inputs)], rate)
                 if before is not None:
                     torch.lerp(before, weights, shares, out=weights)
 
