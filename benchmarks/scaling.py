@@ -26,7 +26,7 @@ from confoundry import Learned, Task, run_experiment
 from confoundry.online.methods import PpoCts
 from confoundry.online.transitions import RewardCallback, Transitions
 
-AT_SCALE = {"batch_size": 19_200, "overlap": True}
+AT_SCALE = {"batch_size": 19_200, "overlap": True, "epochs": 2, "minibatch_size": 800}
 # As in the middle of a long run: the gradient is compiled, and no iteration holds a validation.
 EVEN_ITERATIONS = {"compile": True, "validation_share": 0.0, "probe_episodes": 0}
 
