@@ -15,7 +15,7 @@ A table whose folder is absent stays as it is.
 
 import argparse
 import re
-from itertools import product
+from itertools import product, starmap
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -63,10 +63,8 @@ def markdown(results, metric, rows="method", columns=None, where=None):
         corner, across = "", {f"`{name}`": ({}, name) for name in listed(metric)}
     else:
         corner, keys = f"`{metric}`", listed(columns)
-        across = {
-            ", ".join(map(title, keys, values)): (dict(zip(keys, values, strict=True)), metric)
-            for values in product(*map(values_of, keys))
-        }
+        points = (dict(zip(keys, v, strict=True)) for v in product(*map(values_of, keys)))
+        across = {", ".join(starmap(title, point.items())): (point, metric) for point in points}
     lines = [[corner, *across], ["---"] * (len(across) + 1)]
     for value in values_of(rows):
         entries = (entry({rows: value} | point, name) for point, name in across.values())
