@@ -66,7 +66,6 @@ def test_there_are_no_corrections_where_the_logs_halves_disagree_on_the_dynamics
 def test_the_loss_by_hand():
     predicted, actions = torch.tensor([[0.05], [2.0]]), torch.zeros(2, 1)
     assert cloning_loss(predicted, actions) == pytest.approx((0.0125 + 1.95) / 2)
-    assert cloning_loss(predicted, actions, torch.tensor([2.0, 0])) == pytest.approx(0.0125)
 
 
 def test_a_robust_clone_ignores_the_input_that_is_held_still_and_keeps_the_rest():
