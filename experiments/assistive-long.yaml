@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/experiment.schema.json
 # One task at the length and settings of "On Covariate Shift of Latent Confounders in Imitation and
-# Reinforcement Learning", beside our defaults. About a CPU hour.
+# Reinforcement Learning", beside our defaults. An estimated CPU hour.
 env: {name: bathing, beta: 0.8}
 demos: {episodes: 100}
 methods:
